@@ -5,7 +5,8 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, settings
 
-from grokcheck import InputError, backends
+from grokcheck import InputError
+from grokcheck.support import backends
 
 settings.register_profile(
     "quick",

@@ -11,7 +11,7 @@ import grokcheck
 from benchmarks.zoo import Specimen, specimens
 from grokcheck.checks import fourier
 from grokcheck.checks.curves import exact_interval
-from grokcheck.fourier import noise_purity
+from grokcheck.networks.waves import noise_purity
 
 Judged = list[tuple[Specimen, grokcheck.Report]]
 # For each check: its default limit, and the kinds of model that it is there to reject.

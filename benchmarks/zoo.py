@@ -12,7 +12,7 @@ from torch import nn
 
 import grokcheck
 from grokcheck import MLP
-from grokcheck.task import Task
+from grokcheck.algebra.task import Task
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.sweeps import run_all
 

@@ -3,7 +3,7 @@
 import itertools
 from pathlib import Path
 
-from grokcheck.checks.api import CATALOGUE
+from grokcheck.checks.families import CATALOGUE
 from grokcheck.experiments.claims import CLAIMS
 
 INTRODUCTION = """\

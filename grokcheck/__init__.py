@@ -11,13 +11,15 @@ from grokcheck.version import __version__
 
 if TYPE_CHECKING:
     from grokcheck import strategies, testing
+    from grokcheck.api.audits import audit_curves, audit_data
+    from grokcheck.api.checking import check
+    from grokcheck.api.conformance import check_construction
+    from grokcheck.api.project import check_project
     from grokcheck.certificates.certificate import Certificate, certify
-    from grokcheck.checks.api import audit_curves, audit_data, check, check_construction
     from grokcheck.checks.catalogue import Check, Finding
-    from grokcheck.config import check_project
-    from grokcheck.construction import construct, expected_mse
     from grokcheck.experiments.claims import reproduce
-    from grokcheck.network import MLP
+    from grokcheck.networks.construction import construct, expected_mse
+    from grokcheck.networks.mlp import MLP
     from grokcheck.reports import figures
     from grokcheck.reports.formats import load_report, save_report
     from grokcheck.results import Report, Result
@@ -28,12 +30,14 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "certificates.certificate": ("Certificate", "certify"),
-    "checks.api": ("audit_curves", "audit_data", "check", "check_construction"),
+    "api.audits": ("audit_curves", "audit_data"),
+    "api.checking": ("check",),
+    "api.conformance": ("check_construction",),
     "checks.catalogue": ("Check", "Finding"),
-    "config": ("check_project",),
-    "construction": ("construct", "expected_mse"),
+    "api.project": ("check_project",),
+    "networks.construction": ("construct", "expected_mse"),
     "experiments.claims": ("reproduce",),
-    "network": ("MLP",),
+    "networks.mlp": ("MLP",),
     "reports.formats": ("load_report", "save_report"),
     "results": ("Report", "Result"),
     "theory.derivation": ("derive",),

@@ -7,10 +7,10 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from grokcheck.backends import Floats, Ints
-from grokcheck.construction import Analytic, construct
 from grokcheck.errors import InputError, one_of
-from grokcheck.network import MLP
+from grokcheck.networks.construction import Analytic, construct
+from grokcheck.networks.mlp import MLP
+from grokcheck.support.backends import Floats, Ints
 
 __all__ = ["constructions", "frequencies", "mlps", "moduli", "phases", "seeds", "widths"]
 _ANGLES = st.floats(0, 2 * math.pi, exclude_max=True, allow_subnormal=False)

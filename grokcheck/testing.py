@@ -7,8 +7,11 @@ from typing import Any
 
 import pytest
 
-from grokcheck.checks import api, conformance
-from grokcheck.checks.catalogue import Policy
+from grokcheck.api.checking import check
+from grokcheck.api.conformance import check_construction
+from grokcheck.checks import conformance
+from grokcheck.checks.families import MODEL_CHECKS
+from grokcheck.checks.policy import Policy
 from grokcheck.errors import InputError
 from grokcheck.results import Report, Result, Status
 
@@ -57,11 +60,11 @@ def parametrize_with_checks(
         cases = [Case(result.id, lambda: model, result.subject) for result in model]
     else:
         policy = Policy(**{key: options[key] for key in Policy.__dataclass_fields__ if options.get(key) is not None})
-        ids = [check.id for check in policy.checks(conformance.CHECKS if construction else api.MODEL_CHECKS)]
+        ids = [check.id for check in policy.checks(conformance.CHECKS if construction else MODEL_CHECKS)]
         if construction:
-            run = functools.partial(api.check_construction, construction, **options)
+            run = functools.partial(check_construction, construction, **options)
         else:
-            run = functools.partial(api.check, model, **{"metrics": False, **options})
+            run = functools.partial(check, model, **{"metrics": False, **options})
         report = functools.cache(run)
         cases = [Case(id, report) for id in ids + ["waivers.unused"] * bool(policy.waive)]
     if not cases:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from grokcheck import construct, strategies
-from grokcheck.construction import failure_probability
+from grokcheck.networks.construction import failure_probability
 from properties.referee import dense, dense_analytic, fewer, margins, targets
 
 any_kind = st.one_of(st.just(2), *(strategies.moduli(kind=kind) for kind in ("prime", "composite", "even")))

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from grokcheck import MLP, strategies
-from grokcheck.backends import backend
-from grokcheck.fourier import circulant_share, dominant_waves, power, structure
-from grokcheck.task import Task
+from grokcheck.algebra.task import Task
+from grokcheck.networks.waves import circulant_share, dominant_waves, power, structure
+from grokcheck.support.backends import backend
 from properties.referee import dense
 
 

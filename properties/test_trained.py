@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import grokcheck
 from grokcheck import strategies
-from grokcheck.fourier import structure
+from grokcheck.networks.waves import structure
 from properties.referee import fewer
 
 moduli = strategies.moduli(min_value=13, max_value=29)

@@ -4,7 +4,7 @@ import pytest
 from sympy import Rational, cos
 
 import grokcheck
-from grokcheck import construction
+from grokcheck.networks import construction
 from grokcheck.theory import loss, neuron
 from grokcheck.theory.ansatz import Ansatz
 from grokcheck.theory.symbols import m, p, r, t

@@ -6,7 +6,7 @@ import pytest
 from sympy import Rational, S, Sum, cos, sin
 
 import grokcheck
-from grokcheck.task import Task
+from grokcheck.algebra.task import Task
 from grokcheck.theory import kernel, proof
 from grokcheck.theory.decomposition import substitution
 from grokcheck.theory.misstatements import misstatements

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from grokcheck.task import Task
+from grokcheck.algebra.task import Task
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -7,10 +7,10 @@ import pytest
 from benchmarks import zoo
 from benchmarks.cases import noisy_network
 from grokcheck import MLP, InputError, certify, check, construct, expected_mse
-from grokcheck.backends import NUMPY
 from grokcheck.certificates import certificate
 from grokcheck.certificates.trained import _tables
-from grokcheck.construction import failure_probability
+from grokcheck.networks.construction import failure_probability
+from grokcheck.support.backends import NUMPY
 from tests.helpers import perfect
 
 

@@ -7,8 +7,8 @@ import torch
 import grokcheck
 from benchmarks import zoo
 from grokcheck import MLP, InputError, check, construct
-from grokcheck.checks.api import MODEL_CHECKS
-from grokcheck.fourier import noise_purity
+from grokcheck.checks.families import MODEL_CHECKS
+from grokcheck.networks.waves import noise_purity
 from tests.helpers import circles, failed, perfect, state_of
 
 RNG = np.random.default_rng

@@ -11,8 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import grokcheck
-from grokcheck.backends import Backend
 from grokcheck.models.probing import ONE_HOTS, Caller
+from grokcheck.support.backends import Backend
 from grokcheck.training.loop import Stack
 from grokcheck.training.recipe import ACTIVATIONS, Recipe
 from grokcheck.training.step import score

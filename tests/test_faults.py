@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import zoo
 from grokcheck import audit_curves, audit_data, check
-from grokcheck.fourier import power
+from grokcheck.networks.waves import power
 from tests.helpers import circles, dataset, failed, log, perfect
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from grokcheck import InputError
-from grokcheck.task import COMMON_OPERATIONS, UNDEFINED, Task
+from grokcheck.algebra.task import COMMON_OPERATIONS, UNDEFINED, Task
 
 
 @pytest.mark.parametrize("p", [2, 7, 12])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.construction import SIGNAL, Analytic
+from grokcheck.networks.construction import SIGNAL, Analytic
 
 
 def analytic_budget(network: Analytic) -> dict[str, float]:

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.backends import Backend, Device, backend
+from grokcheck.algebra.task import MAX_TABLE_P, Task
 from grokcheck.certificates.analytic import analytic_budget
 from grokcheck.certificates.trained import trained_budget
-from grokcheck.construction import Analytic
 from grokcheck.errors import InputError, one_of
-from grokcheck.evaluation import Table, evaluate
-from grokcheck.network import MLP
-from grokcheck.runtime import reuse_freed_memory
-from grokcheck.task import MAX_TABLE_P, Task
+from grokcheck.networks.construction import Analytic
+from grokcheck.networks.evaluation import Table, evaluate
+from grokcheck.networks.mlp import MLP
+from grokcheck.support.backends import Backend, Device, backend
+from grokcheck.support.runtime import reuse_freed_memory
 
 METHODS = ("auto", "fourier", "exhaustive")
 

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.backends import UNIT_ROUNDOFF, Array, Backend, Floats
-from grokcheck.fourier import circle, dominant_waves, in_basis
-from grokcheck.network import MLP
-from grokcheck.task import Basis
+from grokcheck.algebra.task import Basis
+from grokcheck.networks.mlp import MLP
+from grokcheck.networks.waves import circle, dominant_waves, in_basis
+from grokcheck.support.backends import UNIT_ROUNDOFF, Array, Backend, Floats
 
 # The absolute values in one margin add up to less than 256 times `MLP.magnitude`, as docs/certificates.md
 # counts. A further factor of 4 covers second-order terms.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from grokcheck.backends import Mask
+from grokcheck.algebra.task import twin_free
 from grokcheck.checks.catalogue import Check, Finding, declare
 from grokcheck.models.subject import Subject
 from grokcheck.results import Evidence, Status
-from grokcheck.task import twin_free
+from grokcheck.support.backends import Mask
 
 CHECKS: list[Check] = []
 NAMED, WITNESSED = 8, 100  # wrong pairs in a message, and in a witness

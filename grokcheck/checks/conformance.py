@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grokcheck.backends import Floats, host
 from grokcheck.checks.catalogue import Check, Finding, declare
-from grokcheck.construction import Analytic, construct, failure_probability
+from grokcheck.networks.construction import Analytic, construct, failure_probability
 from grokcheck.results import Evidence, Status
+from grokcheck.support.backends import Floats, host
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from grokcheck.backends import Ints, Mask
+from grokcheck.algebra.task import UNDEFINED, Task
 from grokcheck.checks.catalogue import Check, Finding, declare
 from grokcheck.results import Status
-from grokcheck.task import UNDEFINED, Task
+from grokcheck.support.backends import Ints, Mask
 
 CHECKS: list[Check] = []
 FALSE_ALARM = 1e-3  # of the test against a declared share of corrupted labels

@@ -3,8 +3,8 @@
 import numpy as np
 
 from grokcheck.checks.catalogue import Check, Finding, declare
-from grokcheck.fourier import circulant_share, noise_purity
 from grokcheck.models.subject import Subject
+from grokcheck.networks.waves import circulant_share, noise_purity
 from grokcheck.results import Evidence, Status
 
 CHECKS: list[Check] = []

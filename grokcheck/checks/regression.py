@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from grokcheck.checks.api import CATALOGUE
+from grokcheck.checks.families import CATALOGUE
 from grokcheck.errors import InputError
 from grokcheck.results import Report, Result, Status
 

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck import files
-from grokcheck.backends import Device, Floats, torch_device
-from grokcheck.checks.api import provenance
-from grokcheck.checks.catalogue import Check, Finding, Judge, Policy, declare
+from grokcheck.checks.catalogue import Check, Finding, Judge, declare
 from grokcheck.checks.curves import LEARNT
-from grokcheck.construction import expected_mse
+from grokcheck.checks.policy import Policy
+from grokcheck.checks.provenance import provenance
 from grokcheck.errors import integer
 from grokcheck.experiments.study import FULL, QUICK, SMALL, Scan, Study, estimate, twin_free_accuracy, verdict
-from grokcheck.fourier import structure
 from grokcheck.metrics.weights import leading_circle
+from grokcheck.networks.construction import expected_mse
+from grokcheck.networks.waves import structure
 from grokcheck.readers.logs import read_log
 from grokcheck.results import Evidence, Report
+from grokcheck.support import files
+from grokcheck.support.backends import Device, Floats, torch_device
 from grokcheck.training.loop import resume
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import Run

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from grokcheck import files
-from grokcheck.backends import Device, Floats
+from grokcheck.algebra.task import twin_free
 from grokcheck.checks.catalogue import Finding
 from grokcheck.checks.curves import LEARNT
-from grokcheck.evaluation import evaluate
+from grokcheck.networks.evaluation import evaluate
 from grokcheck.results import Status
-from grokcheck.task import twin_free
+from grokcheck.support import files
+from grokcheck.support.backends import Device, Floats
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import Run
 from grokcheck.training.sweeps import run_all

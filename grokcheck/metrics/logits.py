@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grokcheck.backends import Floats, Mask
-from grokcheck.fourier import power
 from grokcheck.metrics.weights import key_frequencies
 from grokcheck.models.digest import Digest
+from grokcheck.networks.waves import power
+from grokcheck.support.backends import Floats, Mask
 
 
 def distance_irrelevance(right: Floats) -> float:

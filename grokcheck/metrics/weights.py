@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.backends import Floats
-from grokcheck.fourier import in_basis, power, wave_norms
-from grokcheck.network import MLP
-from grokcheck.task import Basis
+from grokcheck.algebra.task import Basis
+from grokcheck.networks.mlp import MLP
+from grokcheck.networks.waves import in_basis, power, wave_norms
+from grokcheck.support.backends import Floats
 
 KEY_SHARE = 1 / 16  # of the strongest frequency's power, so a quarter of its amplitude
 

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grokcheck.backends import Device, Ints, backend, numeric
-from grokcheck.construction import Analytic
+from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError, integer
 from grokcheck.models.calls import Layout, batched, logits_of, shift_classes
 from grokcheck.models.digest import Digest
 from grokcheck.models.subject import Subject
-from grokcheck.network import MLP, Blocks, row_blocks
+from grokcheck.networks.construction import Analytic
+from grokcheck.networks.mlp import MLP, Blocks, row_blocks
 from grokcheck.readers.rows import read_pairs
-from grokcheck.runtime import reuse_freed_memory
-from grokcheck.task import Task
+from grokcheck.support.backends import Device, Ints, backend, numeric
+from grokcheck.support.runtime import reuse_freed_memory
 from grokcheck.training.run import Run
 
 
@@ -102,7 +102,7 @@ def _function(function: Callable[..., Any], p: int, offset: int | None) -> Calla
     def forward(a: Ints, b: Ints) -> NDArray[Any]:
         with contextlib.ExitStack() as context:
             if "torch" in sys.modules:
-                from grokcheck.precision import full_precision
+                from grokcheck.support.precision import full_precision
 
                 context.enter_context(full_precision())
             try:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grokcheck.backends import Ints
+from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError, integer
-from grokcheck.network import Blocks
-from grokcheck.task import Task
+from grokcheck.networks.mlp import Blocks
+from grokcheck.support.backends import Ints
 
 BATCH = 1024  # pairs, rounded to whole values of a
 

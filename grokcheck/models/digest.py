@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grokcheck.backends import Backend
-from grokcheck.network import Blocks
-from grokcheck.task import Basis
+from grokcheck.algebra.task import Basis
+from grokcheck.networks.mlp import Blocks
+from grokcheck.support.backends import Backend
 
 KEPT = 2**21  # logits; enough for every pair up to p = 128
 

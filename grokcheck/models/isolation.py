@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import torch
 
-from grokcheck.precision import full_precision
+from grokcheck.support.precision import full_precision
 
 
 @contextlib.contextmanager

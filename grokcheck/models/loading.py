@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from grokcheck import files
-from grokcheck.backends import Floats
 from grokcheck.errors import InputError, one_of
 from grokcheck.models.two_layer import read_two_layer
 from grokcheck.readers.checkpoints import State, leftovers, read_checkpoint
 from grokcheck.readers.containers import MAX_TABLE_BYTES, kind
+from grokcheck.support import files
+from grokcheck.support.backends import Floats
 from grokcheck.training.run import is_run, load_run
 
 

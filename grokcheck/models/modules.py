@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from grokcheck.backends import Device, torch_device
+from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError
 from grokcheck.models.calls import Layout, batched
 from grokcheck.models.isolation import borrowed
 from grokcheck.models.probing import find_caller
 from grokcheck.models.subject import Subject
 from grokcheck.models.tracing import Recovered, Trace
-from grokcheck.network import Blocks
-from grokcheck.task import Task
+from grokcheck.networks.mlp import Blocks
+from grokcheck.support.backends import Device, torch_device
 
 
 def module_subject(

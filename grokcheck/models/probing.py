@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from grokcheck.backends import Ints, host
+from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError, integer, one_of
 from grokcheck.models.calls import Layout, logits_of, shift_classes, tokens
-from grokcheck.task import Task
+from grokcheck.support.backends import Ints, host
 
 ONE_HOTS = ("one-hot-concatenated", "one-hot-stacked", "one-hot-summed")  # (n, 2p), (n, 2, p), (n, p)
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.backends import NUMPY, Backend, Floats, Mask
+from grokcheck.algebra.task import Task
 from grokcheck.certificates.certificate import Certificate, by_fourier, by_search
-from grokcheck.construction import Analytic
 from grokcheck.errors import InputError
-from grokcheck.evaluation import Table, evaluate
-from grokcheck.fourier import Structure, structure
 from grokcheck.models.digest import Digest
-from grokcheck.network import MLP, Blocks
-from grokcheck.task import Task
+from grokcheck.networks.construction import Analytic
+from grokcheck.networks.evaluation import Table, evaluate
+from grokcheck.networks.mlp import MLP, Blocks
+from grokcheck.networks.waves import Structure, structure
+from grokcheck.support.backends import NUMPY, Backend, Floats, Mask
 from grokcheck.training.run import Run
 
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from grokcheck.backends import Floats, host
 from grokcheck.errors import InputError
 from grokcheck.models.probing import Caller
-from grokcheck.network import ACTIVATIONS, MLP
+from grokcheck.networks.mlp import ACTIVATIONS, MLP
+from grokcheck.support.backends import Floats, host
 
 DEPTH = 64  # tensors watched; an embedding or a first activation comes well before that
 GRADIENT_SAMPLES = 256

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.backends import Floats
 from grokcheck.errors import InputError
-from grokcheck.network import MLP
+from grokcheck.networks.mlp import MLP
 from grokcheck.readers.checkpoints import State, is_stray, leftovers
+from grokcheck.support.backends import Floats
 
 EXTRA_CLASSES = 4  # at most, for tokens such as = and +
 USE_MODEL = "load it into your own class with --model pkg.mod:factory"

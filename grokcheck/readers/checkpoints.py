@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grokcheck import files
-from grokcheck.backends import host, is_tensor
 from grokcheck.errors import InputError
 from grokcheck.readers.containers import is_array, open_container, within_limit
+from grokcheck.support import files
+from grokcheck.support.backends import host, is_tensor
 
 State = dict[str, NDArray[Any]]
 WRAPPERS = ("model", "model_state_dict", "model_state", "state_dict")

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from grokcheck import files
-from grokcheck.backends import is_tensor
 from grokcheck.errors import InputError
+from grokcheck.support import files
+from grokcheck.support.backends import is_tensor
 
 MAX_BYTES = 2**31  # on disk, and unpacked
 MAX_TABLE_BYTES = 2**34  # a .npy file is mapped, not read

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from grokcheck import files
-from grokcheck.backends import Floats
 from grokcheck.errors import InputError, one_of
 from grokcheck.readers import tables
+from grokcheck.support import files
+from grokcheck.support.backends import Floats
 
 _STEPS = ("step", "steps", "global_step", "iteration", "iter", "epoch", "epochs")
 _SPLIT_COLUMNS = ("split", "phase", "mode", "set")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grokcheck import files
-from grokcheck.backends import Ints, host, numeric, whole
 from grokcheck.errors import InputError
 from grokcheck.readers import tables
 from grokcheck.readers.containers import MAX_BYTES, is_array, kind, open_container, within_limit
+from grokcheck.support import files
+from grokcheck.support.backends import Ints, host, numeric, whole
 
 _OPERANDS = (("a", "b"), ("x", "y"), ("x1", "x2"), ("left", "right"))
 _LABELS = ("label", "labels", "target", "targets", "answer", "result", "c", "z", "y")

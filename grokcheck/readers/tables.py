@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from grokcheck.backends import Floats
 from grokcheck.errors import InputError
+from grokcheck.support.backends import Floats
 
 MAX_BYTES = 2**27
 MAX_ROWS = 2**23

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from grokcheck import files
 from grokcheck.errors import InputError, one_of
 from grokcheck.results import Evidence, Report, Result, Status, printable
+from grokcheck.support import files
 
 SCHEMA = 1
 MAX_BYTES = 2**27

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import numpy as np
 
-from grokcheck import files
 from grokcheck.certificates.certificate import rounded_down
 from grokcheck.checks.curves import Curve
 from grokcheck.errors import InputError
 from grokcheck.models.subject import Subject
 from grokcheck.reports import tex
 from grokcheck.results import Report
+from grokcheck.support import files
 from grokcheck.version import __version__
 
 if TYPE_CHECKING:

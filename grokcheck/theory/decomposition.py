@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import sympy as sp
 
-from grokcheck.task import Basis, Task
+from grokcheck.algebra.task import Basis, Task
 from grokcheck.theory.laurent import cosines, total
 from grokcheck.theory.neuron import RING
 from grokcheck.theory.proof import Step, Theorem, finding, identity, words

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError, integer
 from grokcheck.results import Evidence, Report, Result, Status
-from grokcheck.task import Task
 from grokcheck.theory import kernel, loss, neuron
 from grokcheck.theory.ansatz import Ansatz
 from grokcheck.theory.decomposition import decomposition, substitution

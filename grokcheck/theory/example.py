@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 
 from grokcheck.certificates.certificate import Certificate, certify
-from grokcheck.construction import construct
+from grokcheck.networks.construction import construct
 from grokcheck.theory.ansatz import Ansatz
 from grokcheck.theory.loss import BIAS, loss_law
 from grokcheck.theory.neuron import mean

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from grokcheck.backends import NUMPY, Device, Floats, backend, numeric, torch_device, whole
 from grokcheck.errors import InputError, integer
-from grokcheck.fourier import dominant_waves
-from grokcheck.precision import full_precision
-from grokcheck.progress import track
-from grokcheck.runtime import one_numpy_thread, reuse_freed_memory
+from grokcheck.networks.waves import dominant_waves
+from grokcheck.support.backends import NUMPY, Device, Floats, backend, numeric, torch_device, whole
+from grokcheck.support.precision import full_precision
+from grokcheck.support.progress import track
+from grokcheck.support.runtime import one_numpy_thread, reuse_freed_memory
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import COLUMNS, Run
 from grokcheck.training.step import CONVOLUTION_FROM, Optimiser, blocks, gradient, score

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grokcheck.backends import Ints
+from grokcheck.algebra.task import MAX_TABLE_P, Task
 from grokcheck.errors import InputError, integer, one_of, real, unknown
-from grokcheck.task import MAX_TABLE_P, Task
+from grokcheck.support.backends import Ints
 
 ACTIVATIONS = ("square", "relu", "gelu", "linear")
 LOSSES = ("mse", "cross-entropy")

@@ -9,12 +9,12 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from grokcheck import files
-from grokcheck.backends import Ints, Mask
+from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError
-from grokcheck.fourier import structure
-from grokcheck.network import MLP
-from grokcheck.task import Task
+from grokcheck.networks.mlp import MLP
+from grokcheck.networks.waves import structure
+from grokcheck.support import files
+from grokcheck.support.backends import Ints, Mask
 from grokcheck.training.recipe import Recipe
 
 FORMAT = 1

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
-from grokcheck.backends import Ints
+from grokcheck.support.backends import Ints
 from grokcheck.training.recipe import Recipe
 
 BLOCK = 2**20  # hidden activations in one block, so that they stay in cache

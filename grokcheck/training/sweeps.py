@@ -18,12 +18,12 @@ from typing import Any, overload
 import numpy as np
 import torch
 
-from grokcheck import files
-from grokcheck.backends import Device, torch_device
 from grokcheck.errors import InputError
-from grokcheck.precision import full_precision
-from grokcheck.progress import track
-from grokcheck.runtime import one_numpy_thread
+from grokcheck.support import files
+from grokcheck.support.backends import Device, torch_device
+from grokcheck.support.precision import full_precision
+from grokcheck.support.progress import track
+from grokcheck.support.runtime import one_numpy_thread
 from grokcheck.training.loop import Stack, stack_key
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import COLUMNS, Run, load_run

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from grokcheck.construction import construct, expected_mse
 from grokcheck.errors import integer, real
+from grokcheck.networks.construction import construct, expected_mse
 from grokcheck.reports.figures.style import BLUE, GREY, INK, ORANGE, SKY, SQUARE, WIDE, styled, whole_ticks
 
 

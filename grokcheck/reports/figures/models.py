@@ -7,17 +7,17 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from grokcheck.backends import Floats
+from grokcheck.algebra.task import Basis
 from grokcheck.errors import InputError, integer
-from grokcheck.fourier import Structure, in_basis, power
 from grokcheck.metrics.weights import leading_circle
 from grokcheck.models.adapters import Declared, adapt
 from grokcheck.models.calls import Layout
 from grokcheck.models.subject import Subject
-from grokcheck.network import MLP
+from grokcheck.networks.mlp import MLP
+from grokcheck.networks.waves import Structure, in_basis, power
 from grokcheck.reports.figures.style import BLUE, GREY, ORANGE, SQUARE, WIDE, styled, whole_ticks
 from grokcheck.results import Report
-from grokcheck.task import Basis
+from grokcheck.support.backends import Floats
 
 
 @styled

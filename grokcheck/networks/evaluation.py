@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from grokcheck.backends import NUMPY, Backend, Floats, Ints, Mask
-from grokcheck.network import Blocks
-from grokcheck.progress import track
-from grokcheck.task import Task
+from grokcheck.algebra.task import Task
+from grokcheck.networks.mlp import Blocks
+from grokcheck.support.backends import NUMPY, Backend, Floats, Ints, Mask
+from grokcheck.support.progress import track
 
 
 @dataclass(frozen=True)

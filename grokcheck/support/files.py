@@ -10,6 +10,10 @@ from grokcheck.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
 def readable(file: PathLike, max_bytes: int) -> Path:
     """The path of a file that exists, is within the limit and holds its own content."""
     path = Path(file)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.backends import Ints, Mask, host, numeric, whole
 from grokcheck.errors import InputError, integer
+from grokcheck.support.backends import Ints, Mask, host, numeric, whole
 
 MAX_P = 2**31 - 1  # products of two residues fit in int64
 MAX_TABLE_P = 4096  # for anything that holds one number a pair

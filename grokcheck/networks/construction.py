@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grokcheck.backends import NUMPY, UNIT_ROUNDOFF, Backend, Device, Floats, Ints, backend, numeric, whole
 from grokcheck.errors import InputError, integer, one_of
-from grokcheck.network import MAX_LOGITS, MLP, Blocks, row_blocks, whole_table
+from grokcheck.networks.mlp import MAX_LOGITS, MLP, Blocks, row_blocks, whole_table
+from grokcheck.support.backends import NUMPY, UNIT_ROUNDOFF, Backend, Device, Floats, Ints, backend, numeric, whole
 
 MAX_P = 2_000_000  # p^3 fits in int64
 MAX_WIDTH = 50_000_000

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from grokcheck.backends import NUMPY, Array, Backend, Floats, Ints
-from grokcheck.network import ACTIVATIONS, MLP, row_blocks
-from grokcheck.task import Basis
+from grokcheck.algebra.task import Basis
+from grokcheck.networks.mlp import ACTIVATIONS, MLP, row_blocks
+from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints
 
 
 def circle(order: int) -> tuple[Floats, Floats]:

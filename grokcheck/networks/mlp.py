@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.backends import NUMPY, UNIT_ROUNDOFF, Array, Backend, Device, Floats, backend, numeric
 from grokcheck.errors import InputError, integer, one_of
+from grokcheck.support.backends import NUMPY, UNIT_ROUNDOFF, Array, Backend, Device, Floats, backend, numeric
 
 BLOCK = 2**19  # numbers in one block of work, so that it stays in cache
 MAX_LOGITS = 2**28  # for callers who ask for the whole table

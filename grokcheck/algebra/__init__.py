@@ -1,0 +1,1 @@
+"""What a model is to compute, and the symmetry that this has."""

@@ -1,0 +1,91 @@
+"""How a list of checks is selected, limited and waived."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from grokcheck.checks.catalogue import Check
+from grokcheck.errors import InputError, real, unknown
+from grokcheck.results import Report, Result, Status
+
+
+def matches(id: str, pattern: str) -> bool:
+    """Whether a pattern is the id, its family ("fourier" or "fourier."), or a prefix and a star."""
+    if pattern.endswith("*"):
+        return len(pattern) > 1 and id.startswith(pattern[:-1])
+    return id == pattern or id.startswith(pattern.rstrip(".") + ".")
+
+
+def known(patterns: Iterable[str], checks: Sequence[Check]) -> None:
+    ids = [check.id for check in checks]
+    for pattern in patterns:
+        if not isinstance(pattern, str) or not any(matches(id, pattern) for id in ids):
+            raise unknown("check", pattern, [*dict.fromkeys(id.split(".")[0] for id in ids), *ids])
+
+
+def known_limits(limits: Mapping[str, float], checks: Sequence[Check]) -> None:
+    for id, limit in limits.items():
+        if id not in (ids := [check.id for check in checks if check.adjustable]):
+            raise unknown("check with a limit", id, ids)
+        real(f"the limit of {id}", limit)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Which checks run, and how their results are judged."""
+
+    select: Sequence[str] | str | None = None
+    limits: Mapping[str, float] = field(default_factory=dict)
+    waive: Mapping[str, str] = field(default_factory=dict)  # id or prefix -> reason
+    strict: bool = False
+    extra: Sequence[Check] = ()
+
+    def checks(self, family: Sequence[Check]) -> list[Check]:
+        """The chosen checks, once every id in the policy is known to exist."""
+        if not all(isinstance(check, Check) for check in self.extra):
+            raise InputError("extra must list grokcheck.Check objects")
+        checks = [*family, *self.extra]
+        if len({check.id for check in checks}) < len(checks):
+            raise InputError("each extra check needs an id of its own")
+        select = [self.select] if isinstance(self.select, str) else self.select
+        if not isinstance(self.waive, Mapping) or not all(
+            isinstance(reason, str) and reason.strip() for reason in self.waive.values()
+        ):
+            raise InputError("waive must map each check to the reason for waiving it")
+        if select is not None:  # selecting by any prefix is safe, where waiving by one is not
+            ids = [check.id for check in checks]
+            select = [f"{x}*" if x not in ids and any(id.startswith(str(x)) for id in ids) else x for x in select]
+        known([*(select or ()), *self.waive], checks)
+        known_limits(self.limits, checks)
+        return [check for check in checks if select is None or any(matches(check.id, x) for x in select)]
+
+    def run(self, checks: Sequence[Check], subject: Any, name: str = "") -> list[Result]:
+        return [replace(check.run(subject, self.limits.get(check.id)), subject=name) for check in checks]
+
+    def report(self, results: list[Result], **details: Any) -> Report:
+        waivers = [Waiver(id, reason) for id, reason in self.waive.items()]
+        return Report(apply_waivers(results, waivers), strict=self.strict, **details)
+
+
+@dataclass(frozen=True)
+class Waiver:
+    id: str
+    reason: str
+    subject: str | None = None
+
+    def covers(self, result: Result) -> bool:
+        """A crash is never waived."""
+        applies = matches(result.id, self.id) and self.subject in (None, result.subject)
+        return applies and result.status in (Status.FAIL, Status.UNDECIDED)
+
+
+def apply_waivers(results: list[Result], waivers: Sequence[Waiver]) -> list[Result]:
+    judged = []
+    for result in results:
+        waiver = next((waiver for waiver in waivers if waiver.covers(result)), None)
+        message = f"{result.message}\nwaived: {waiver.reason}" if waiver else ""
+        judged.append(replace(result, status=Status.WAIVED, message=message) if waiver else result)
+    if unused := [waiver.id for waiver in waivers if not any(map(waiver.covers, results))]:
+        message = f"nothing failed that these waivers cover; remove them: {', '.join(unused)}"
+        judged.append(Result("waivers.unused", Status.UNDECIDED, len(unused), witness=unused, message=message))
+    return judged

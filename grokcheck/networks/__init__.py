@@ -1,0 +1,1 @@
+"""Two-layer networks, trained or written down, and their waves."""

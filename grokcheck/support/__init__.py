@@ -1,0 +1,1 @@
+"""Plumbing: arrays and devices, files, progress, and the state of the process."""
