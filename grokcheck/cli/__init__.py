@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from grokcheck.cli import checking, presenting, training
+from grokcheck.cli import audits, checking, presenting, training
 from grokcheck.errors import InputError
 from grokcheck.version import __version__
 
@@ -14,8 +14,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=N
 for command in (
     training.demo,
     checking.check,
-    checking.audit_data,
-    checking.audit_curves,
+    audits.audit_data,
+    audits.audit_curves,
     presenting.derive,
     training.train,
     training.sweep,

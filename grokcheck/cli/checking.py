@@ -1,4 +1,4 @@
-"""The commands that judge someone's models, data and logs."""
+"""The command that judges someone's models."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,42 +42,3 @@ def check(
     settings["factory"] = settings.pop("model", None)
     settings["metrics"] = any(options[name] for name in ("metrics", "json", "report", "fragment"))
     deliver(lambda: grokcheck.check(file, **settings, **rules), options, [file, options["train"]])
-
-
-@with_options(GATE)
-def audit_data(
-    train: Annotated[Path, Argument(help="Rows of a, b, label: CSV, TSV, JSON, .npy, .npz or .pt.")],
-    p: Annotated[int, Option(help="The modulus.")],
-    test: Annotated[Path | None, Argument(help="The held-out rows.")] = None,
-    op: Annotated[str, Option(help="The declared operation.")] = "a+b",
-    corruption: Annotated[float, Option(help="The declared share of wrong training labels.")] = 0.0,
-    **options: Any,
-) -> None:
-    """Audit a dataset's labels, ranges and split."""
-    rules = policy(options)
-    deliver(
-        lambda: grokcheck.audit_data(train, test, p=p, op=op, corruption=corruption, **rules),
-        options,
-        [train, test],
-    )
-
-
-CURVES: Table = {
-    "accept": (list[str], "An outcome that passes. Default: grokked. May be repeated."),
-    "min_rate": (float, "Gate on the grokking rate: its 95% interval must lie above this."),
-    "p": (int, "The modulus, which helps to recognise a zero output."),
-    "held_out": (str, "test or val, where a log has both."),
-    "percent": (bool, "Accuracies are percent, even if none is above 1."),
-}
-
-
-@with_options(CURVES, GATE)
-def audit_curves(
-    files: Annotated[list[Path], Argument(help="Training logs, one run each: CSV or JSON Lines.")],
-    **options: Any,
-) -> None:
-    """Audit training logs: did the runs grok?"""
-    settings = given(options, CURVES) | policy(options)
-    if "accept" in settings:
-        settings["accept"] = [name for names in settings["accept"] for name in names.split(",")]
-    deliver(lambda: grokcheck.audit_curves(*files, **settings), options, files)
