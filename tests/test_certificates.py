@@ -7,9 +7,13 @@ import pytest
 from benchmarks import zoo
 from benchmarks.cases import noisy_network
 from grokcheck import MLP, InputError, certify, check, construct, expected_mse
+from grokcheck.algebra.task import Task
 from grokcheck.certificates import certificate
+from grokcheck.certificates.budget import Budget
 from grokcheck.certificates.trained import _tables
+from grokcheck.networks.activations import ACTIVATIONS
 from grokcheck.networks.construction import failure_probability
+from grokcheck.networks.evaluation import evaluate
 from grokcheck.support.backends import NUMPY
 from tests.helpers import perfect
 
@@ -108,7 +112,6 @@ def test_the_tail_bound():
     "call",
     [
         lambda: certify(perfect(5)),
-        lambda: certify(zoo.lookup_table(5)),
         lambda: certify(construct(5, 5), method="fast"),
         lambda: certify(construct(5003, 5), method="exhaustive"),
         lambda: construct(1, 5),
@@ -151,7 +154,7 @@ def test_the_rounding_terms_are_those_that_the_docs_argue_for(method, factor, ex
 
 @pytest.mark.parametrize("method", ["fourier", "exhaustive"])
 def test_a_margin_of_exactly_zero_proves_nothing(monkeypatch, grokked, method):
-    monkeypatch.setattr(certificate, "_remainder", lambda budget: 0.0)
+    monkeypatch.setattr(Budget, "margin", 0.0)
     assert certify(grokked, method=method).status == "undecided"
     assert check(grokked)["certificate.margin"].status == "undecided"
 
@@ -179,3 +182,34 @@ def test_pure_waves_have_no_residual_and_the_analytic_bound_is_its_definition():
     apart = [t[form] for form in ((1, -1, 1), (1, -1, -1), (2, 0, 1), (0, 2, 1))]
     interference = sum(map(max, t.values())) - sum(map(min, together + apart))
     assert certify(network, method="fourier").budget["interference"] == pytest.approx(interference)
+
+
+@pytest.mark.parametrize("activation", sorted(set(ACTIVATIONS) - {"square"}))
+def test_the_fourier_bound_refuses_other_activations(grokked, activation):
+    network = MLP(grokked.network.w_in, grokked.network.w_out, activation=activation)
+    found = certificate.by_fourier(network, Task(23), NUMPY)
+    assert (found.status, found.margin, activation in found.reason) == ("undecided", -np.inf, True)
+    assert certify(network).method == "exhaustive"
+
+
+def test_no_bound_speaks_of_another_modulus(grokked):
+    for network in (grokked.network, construct(23, 4600)):
+        for task in (Task(7), Task(29)):
+            assert certificate.by_fourier(network, task, NUMPY).margin == -np.inf
+        with pytest.raises(InputError, match="p = 7"):
+            certificate.by_search(network, evaluate(construct(7, 700).blocks(), Task(7), rounding=0))
+
+
+def test_the_search_refuses_another_networks_table(grokked, memoriser):
+    with pytest.raises(InputError, match="this network"):
+        certificate.by_search(memoriser.network, evaluate(grokked.network.blocks(), Task(23), rounding=0))
+
+
+def test_the_search_takes_its_rounding_term_from_the_network():
+    network = MLP([[0, 1, 0, -1]], [[0], [1]], None, [1e-15, 0], activation="square")
+    assert certificate.by_search(network, evaluate(network.blocks(), Task(2), rounding=0)).status == "undecided"
+
+
+def test_a_margin_does_not_depend_on_the_order_of_its_costs():
+    for costs in ({"x": 4.0, "y": 0.5}, {"y": 0.5, "x": 4.0}):
+        assert Budget(costs=costs, lead=1.0, source="signal").margin == -3.5

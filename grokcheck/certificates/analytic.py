@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from grokcheck.algebra.task import Task
+from grokcheck.certificates.budget import Budget, NotCovered
 from grokcheck.networks.construction import SIGNAL, Analytic
 
 
-def analytic_budget(network: Analytic) -> dict[str, float]:
+def analytic_budget(network: Analytic, task: Task) -> Budget:
+    if task.p != network.p or str(task.op).replace(" ", "") != "a+b":
+        raise NotCovered(f"the construction computes a+b modulo {network.p}")
     p, index = network.p, np.arange(network.p)
     tables = dict(network.tables)
     signal = tables.pop(SIGNAL)
@@ -22,8 +26,5 @@ def analytic_budget(network: Analytic) -> dict[str, float]:
         on_target[direction] = on_target.get(direction, 0) + table[step * index % p]
     highest_wrong = sum(table.max() for table in tables.values())
     lowest_right = sum(table.min() for table in on_target.values())
-    return {
-        "signal": float(signal[0] - signal[1:].max()),
-        "interference": float(highest_wrong - lowest_right),
-        "rounding": network.rounding(),
-    }
+    costs = {"interference": float(highest_wrong - lowest_right), "rounding": network.rounding()}
+    return Budget(source="signal", lead=float(signal[0] - signal[1:].max()), costs=costs)

@@ -9,6 +9,7 @@ import numpy as np
 
 from grokcheck.algebra.task import MAX_TABLE_P, Task
 from grokcheck.certificates.analytic import analytic_budget
+from grokcheck.certificates.budget import Budget, NotCovered
 from grokcheck.certificates.trained import trained_budget
 from grokcheck.errors import InputError, one_of
 from grokcheck.networks.construction import Analytic
@@ -46,7 +47,7 @@ class Certificate:
 
 
 def certify(network: Any, *, method: str = "auto", op: str | None = None, device: Device = None) -> Certificate:
-    """Prove or refute that an analytic network, a quadratic `MLP` or a run is right on every pair.
+    """Prove or refute that an analytic network, an `MLP` or a run is right on every pair.
 
     "fourier" never enumerates, "exhaustive" always does, and "auto" enumerates only where the bound
     leaves the question open. `op` is a run's own operation, and otherwise "a+b".
@@ -59,8 +60,6 @@ def certify(network: Any, *, method: str = "auto", op: str | None = None, device
     network = getattr(network, "network", network)
     if not isinstance(network, Analytic | MLP):
         raise InputError(f"certify takes an MLP or what construct or train gives, not {type(network).__name__}")
-    if isinstance(network, MLP) and network.activation != "square":
-        raise InputError(f"certificates need the square activation, not {network.activation}; use check()")
     task = Task(network.p, op)
     if method != "exhaustive":
         bound = by_fourier(network, task, on)
@@ -70,30 +69,33 @@ def certify(network: Any, *, method: str = "auto", op: str | None = None, device
 
 
 def by_fourier(network: Analytic | MLP, task: Task, on: Backend) -> Certificate:
-    if isinstance(network, Analytic) and task.op.replace(" ", "") == "a+b":
-        budget = analytic_budget(network)
-    elif task.basis is None or task.basis.order != network.classes:
-        reason = "the bound covers sums and differences with p classes; use exhaustive search"
-        return Certificate("undecided", -math.inf, "fourier", reason=reason)
-    elif isinstance(network, Analytic):
-        return Certificate("undecided", -math.inf, "fourier", reason="the construction computes a+b")
-    else:
+    """Undecided, with the reason, for anything that the bounds do not cover."""
+    try:
         with np.errstate(all="ignore"):
-            budget = trained_budget(network, task.basis, on)
-    margin = _remainder(budget)
-    return Certificate("proved" if margin > 0 else "undecided", margin, "fourier", budget)
+            budget = trained_budget(network, task, on) if isinstance(network, MLP) else analytic_budget(network, task)
+    except NotCovered as refusal:
+        return Certificate("undecided", -math.inf, "fourier", reason=str(refusal))
+    return Certificate("proved" if budget.margin > 0 else "undecided", budget.margin, "fourier", budget.entries)
 
 
 def by_search(network: Analytic | MLP, table: Table) -> Certificate:
+    """From the margins of the network's own `blocks`. Its own rounding term applies, whatever the table allows."""
+    if table.task.p != network.p:
+        raise NotCovered(f"the table is for p = {table.task.p}, and the network for p = {network.p}")
     pair, smallest = table.worst(table.task.domain)
-    budget = {"smallest margin": smallest, "rounding": table.rounding}
-    margin = _remainder(budget)
+    rounding = float(np.maximum(table.rounding, network.rounding()))
+    with np.errstate(all="ignore"):
+        logits, label = network.at(*pair), table.task.table[pair]
+        if abs(logits[label] - np.delete(logits, label).max() - smallest) > 2 * rounding:
+            raise NotCovered("the table does not hold this network's margins")
+    found = Budget(source="smallest margin", lead=smallest, costs={"rounding": rounding})
+    margin, budget = found.margin, found.entries
     if margin > 0:
         return Certificate("proved", margin, "exhaustive", budget)
     name = table.task.name(*pair)
     if isinstance(network, MLP) and not network.finite:
         return Certificate("refuted", margin, "exhaustive", {}, pair, "the weights hold NaN or infinity")
-    if math.isfinite(margin) and smallest < -table.rounding:
+    if math.isfinite(margin) and smallest < -rounding:
         return Certificate("refuted", margin, "exhaustive", budget, pair, f"{name} is wrong")
     return Certificate("undecided", margin, "exhaustive", budget, pair, f"{name} is within rounding of a tie")
 
@@ -101,9 +103,3 @@ def by_search(network: Analytic | MLP, table: Table) -> Certificate:
 def rounded_down(bound: float) -> str:
     """A lower bound to four digits, so that what is printed is still a lower bound."""
     return f"{float(Context(4, ROUND_FLOOR).create_decimal(bound)):.4g}"
-
-
-def _remainder(budget: dict[str, float]) -> float:
-    first, *costs = budget.values()
-    margin = first - sum(costs)
-    return margin if math.isfinite(margin) else -math.inf

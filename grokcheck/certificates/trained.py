@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.algebra.task import Basis
+from grokcheck.algebra.task import Task
+from grokcheck.certificates.budget import Budget, NotCovered
 from grokcheck.networks.mlp import MLP
 from grokcheck.networks.waves import circle, dominant_waves, in_basis
 from grokcheck.support.backends import UNIT_ROUNDOFF, Array, Backend, Floats
@@ -25,8 +26,12 @@ GROWTH = 1024
 NEURONS_AT_ONCE = 512
 
 
-def trained_budget(network: MLP, basis: Basis, on: Backend) -> dict[str, float]:
-    p = network.p
+def trained_budget(network: MLP, task: Task, on: Backend) -> Budget:
+    if network.activation != "square":
+        raise NotCovered(f"the bound covers the square activation, not {network.activation}; use exhaustive search")
+    p, basis = network.p, task.basis
+    if basis is None or not basis.order == task.p == p == network.classes:
+        raise NotCovered("the bound covers sums and differences with p classes; use exhaustive search")
     layers = in_basis(network, basis)
     sums: dict[str, Any] = {}
     for start in range(0, network.width, NEURONS_AT_ONCE):
@@ -48,12 +53,12 @@ def trained_budget(network: MLP, basis: Basis, on: Backend) -> dict[str, float]:
     # Row a of these is read at b - c or b + c, so on target at -a or a + 2b; and likewise for b.
     margins += _lead(t["a minus"], -x % p) + _lead(t["b minus"], -x % p).T
     margins += _shortfall(t["a plus"], (x + 2 * y) % p) + _shortfall(t["b plus"], (x + 2 * y) % p).T
-    return {
-        "signal": signal,
+    costs = {
         "interference": signal - pure,
         "residual": pure - float(np.min(margins)),
         "rounding": GROWTH * (network.width + 256) * UNIT_ROUNDOFF * network.magnitude(),
     }
+    return Budget(source="signal", lead=signal, costs=costs)
 
 
 def _tables(first: Array, second: Array, read_out: Array, *, on: Backend) -> dict[str, Array]:

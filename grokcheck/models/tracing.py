@@ -13,7 +13,8 @@ from torch.overrides import TorchFunctionMode
 
 from grokcheck.errors import InputError
 from grokcheck.models.probing import Caller
-from grokcheck.networks.mlp import ACTIVATIONS, MLP
+from grokcheck.networks.activations import ACTIVATIONS
+from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import Floats, host
 
 DEPTH = 64  # tensors watched; an embedding or a first activation comes well before that

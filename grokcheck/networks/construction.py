@@ -84,10 +84,12 @@ class Analytic:
         sums = (self.width + 256) * sum(TERMS.values())
         return 4 * UNIT_ROUNDOFF * (sums + 16 * (self.p + 16) * math.sqrt(self.p) * norms)
 
-    def __call__(self, a: Any, b: Any) -> Floats:
+    def at(self, a: Any, b: Any) -> Floats:
         """The logits of one pair, or of arrays of pairs, in O(p) each."""
         a, b, c = np.asarray(a)[..., None], np.asarray(b)[..., None], np.arange(self.p)
         return np.asarray(sum(table[(u * a + v * b + w * c) % self.p] for (u, v, w), table in self.tables.items()))
+
+    __call__ = at
 
     def blocks(self, on: Backend = NUMPY) -> Blocks:
         p, xp = self.p, on.xp

@@ -1,13 +1,13 @@
 """Two-layer networks on one-hot operands, evaluated by row look-up."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from grokcheck.errors import InputError, integer, one_of
+from grokcheck.networks.activations import ACTIVATIONS
 from grokcheck.support.backends import NUMPY, UNIT_ROUNDOFF, Array, Backend, Device, Floats, backend, numeric
 
 BLOCK = 2**19  # numbers in one block of work, so that it stays in cache
@@ -17,39 +17,6 @@ UNDERFLOW_GUARD = 1e-90
 
 # Each item is a range of a, and the logits of shape (rows, p, classes) for it against every b.
 Blocks = Iterator[tuple[slice, Array]]
-
-
-def _square(xp: Any, z: Array) -> Array:
-    z *= z
-    return z
-
-
-def _relu(xp: Any, z: Array) -> Array:
-    return xp.maximum(z, xp.zeros((), dtype=z.dtype, device=z.device))
-
-
-def _gelu(xp: Any, z: Array) -> Array:
-    if xp is np:
-        from scipy.special import ndtr
-
-        return z * ndtr(z)
-    return z * (1 + (z / math.sqrt(2)).erf()) / 2
-
-
-def _gelu_tanh(xp: Any, z: Array) -> Array:
-    return z * (1 + xp.tanh(math.sqrt(2 / math.pi) * z * (1 + 0.044715 * z * z))) / 2
-
-
-# Each takes the array namespace and the pre-activations, which it may overwrite.
-ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
-    "square": _square,
-    "relu": _relu,
-    "gelu": _gelu,
-    "gelu-tanh": _gelu_tanh,
-    "silu": lambda xp, z: z * (1 + xp.tanh(z / 2)) / 2,
-    "abs": lambda xp, z: xp.abs(z),
-    "linear": lambda xp, z: z,
-}
 
 
 def row_blocks(rows: int, row_size: int) -> list[slice]:
@@ -131,6 +98,11 @@ class MLP:
         first = np.add(self.w_in[:, : self.p].T, self.b_in, order="C")
         return first, np.ascontiguousarray(self.w_in[:, -self.p :].T)
 
+    def at(self, *inputs: Any) -> Floats:
+        """The logits of one input, or of arrays of them, with one argument for each operand."""
+        summed = sum(table[index] for table, index in zip(self.operands(), inputs, strict=True))
+        return np.asarray(ACTIVATIONS[self.activation](np, summed) @ self.w_out.T + self.b_out)
+
     def blocks(self, on: Backend = NUMPY) -> Blocks:
         xp, activation = on.xp, ACTIVATIONS[self.activation]
         first, second = map(on.put, self.operands())
@@ -151,7 +123,7 @@ class MLP:
         halves = np.abs(self.w_in[:, : self.p]), np.abs(self.w_in[:, -self.p :])
         reach = halves[0].max(axis=1) + halves[1].max(axis=1) + np.abs(self.b_in) + UNDERFLOW_GUARD
         with np.errstate(all="ignore"):
-            hidden = reach * reach if self.activation == "square" else reach
+            hidden = ACTIVATIONS[self.activation].reach(reach)
             return float(hidden @ (np.abs(self.w_out).max(axis=0) + UNDERFLOW_GUARD) + np.abs(self.b_out).max())
 
     def rounding(self) -> float:

@@ -7,7 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from grokcheck.algebra.task import Basis
-from grokcheck.networks.mlp import ACTIVATIONS, MLP, row_blocks
+from grokcheck.networks.activations import ACTIVATIONS
+from grokcheck.networks.mlp import MLP, row_blocks
 from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints
 
 

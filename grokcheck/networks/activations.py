@@ -1,0 +1,83 @@
+"""The built-in activations, each defined once for every array backend."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from grokcheck.support.backends import Array, Floats
+
+Kernel = Callable[[Any, Array], Array]  # of an array namespace and the pre-activations
+_CUBIC = 0.044715  # in the tanh form of GELU
+_ROOT = math.sqrt(2 / math.pi)
+
+
+@dataclass(frozen=True)
+class Activation:
+    """`activation(xp, z)` may overwrite z. `slope(xp, z)` is its derivative, 0 at a kink, and leaves z alone.
+
+    `reach(m)` bounds the absolute value on [-m, m], and is the scale of the rounding error there.
+    """
+
+    name: str
+    value: Kernel = field(repr=False)
+    slope: Kernel = field(repr=False)
+    reach: Callable[[Floats], Floats] = field(default=np.abs, repr=False)
+
+    def __call__(self, xp: Any, z: Array) -> Array:
+        return self.value(xp, z)
+
+
+def _square(xp: Any, z: Array) -> Array:
+    z *= z
+    return z
+
+
+def _relu(xp: Any, z: Array) -> Array:
+    return xp.maximum(z, xp.zeros((), dtype=z.dtype, device=z.device))
+
+
+def _normal_cdf(xp: Any, z: Array) -> Array:
+    if xp is np:
+        from scipy.special import ndtr
+
+        return ndtr(z)
+    return (1 + (z / math.sqrt(2)).erf()) / 2
+
+
+def _gelu_slope(xp: Any, z: Array) -> Array:
+    return _normal_cdf(xp, z) + z * xp.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+
+def _cubic_gate(xp: Any, z: Array) -> Array:
+    return (1 + xp.tanh(_ROOT * z * (1 + _CUBIC * z * z))) / 2
+
+
+def _gelu_tanh_slope(xp: Any, z: Array) -> Array:
+    gate = _cubic_gate(xp, z)
+    return gate * (1 + 2 * _ROOT * z * (1 - gate) * (1 + 3 * _CUBIC * z * z))
+
+
+def _sigmoid(xp: Any, z: Array) -> Array:
+    return (1 + xp.tanh(z / 2)) / 2
+
+
+def _silu_slope(xp: Any, z: Array) -> Array:
+    gate = _sigmoid(xp, z)
+    return gate * (1 + z * (1 - gate))
+
+
+ACTIVATIONS = {
+    activation.name: activation
+    for activation in (
+        Activation("square", _square, lambda xp, z: 2 * z, np.square),
+        Activation("relu", _relu, lambda xp, z: xp.astype(z > 0, z.dtype)),
+        Activation("gelu", lambda xp, z: z * _normal_cdf(xp, z), _gelu_slope),
+        Activation("gelu-tanh", lambda xp, z: z * _cubic_gate(xp, z), _gelu_tanh_slope),
+        Activation("silu", lambda xp, z: z * _sigmoid(xp, z), _silu_slope),
+        Activation("abs", lambda xp, z: xp.abs(z), lambda xp, z: xp.sign(z)),
+        Activation("linear", lambda xp, z: z, lambda xp, z: xp.ones_like(z)),
+    )
+}
