@@ -175,7 +175,7 @@ def test_a_bad_file_exits_2_with_one_line(grokked, cli, message):
 
 def test_size_limits_are_enforced_before_reading(monkeypatch):
     np.savez_compressed("m.npz", W1=np.zeros((500, 46)), W2=np.zeros((23, 500)))
-    monkeypatch.setattr(np, "load", None)
+    monkeypatch.setattr(np.lib.format, "read_array", None)
     for limit, message in ((10**5, "unpacks to"), (10, "bytes is over the limit")):
         monkeypatch.setattr(containers, "MAX_BYTES", limit)
         with pytest.raises(InputError, match=message):

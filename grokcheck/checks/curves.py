@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.checks.catalogue import Check, Finding, declare
+from grokcheck.checks.catalogue import NOT_NEGATIVE, SHARE, Check, Finding, declare
 from grokcheck.readers.logs import Log, Series
 from grokcheck.results import Evidence, Status
 
@@ -87,7 +87,7 @@ def outcome(curve: Curve, limit: None) -> Finding:
     return Finding(curve.outcome in curve.accept, curve.outcome, message, witness, list(curve.accept))
 
 
-@declare(CHECKS, "curve.fit-step")
+@declare(CHECKS, "curve.fit-step", bounds=NOT_NEGATIVE)
 def fit_step(curve: Curve, limit: float | None) -> Finding:
     """The first logged step with 99% training accuracy, with the interval since the log before it.
 
@@ -98,7 +98,7 @@ def fit_step(curve: Curve, limit: float | None) -> Finding:
     return _reached(curve.log.train, curve.fit_step, limit, curve.lacks("fitted"))
 
 
-@declare(CHECKS, "curve.generalise-step")
+@declare(CHECKS, "curve.generalise-step", bounds=NOT_NEGATIVE)
 def generalise_step(curve: Curve, limit: float | None) -> Finding:
     """The first logged step with 99% held-out accuracy, with the interval since the log before it.
 
@@ -109,7 +109,7 @@ def generalise_step(curve: Curve, limit: float | None) -> Finding:
     return _reached(curve.log.held_out, curve.generalise_step, limit, curve.lacks("generalised"))
 
 
-@declare(CHECKS, "curve.delay", needs=("fitted", "generalised"))
+@declare(CHECKS, "curve.delay", needs=("fitted", "generalised"), bounds=NOT_NEGATIVE)
 def delay(curve: Curve, limit: float | None) -> Finding:
     """The steps from fitting to generalising.
 
@@ -123,7 +123,7 @@ def delay(curve: Curve, limit: float | None) -> Finding:
     return Finding(limit is None or steps >= limit, _step(steps), f"{steps:.10g} steps from fitting to generalising")
 
 
-@declare(CHECKS, "curve.dips", needs=("generalised",))
+@declare(CHECKS, "curve.dips", needs=("generalised",), bounds=NOT_NEGATIVE)
 def dips(curve: Curve, limit: float | None) -> Finding:
     """How often held-out accuracy fell under 90% after generalising, and recovered.
 
@@ -173,7 +173,7 @@ def complete(curve: Curve, limit: None) -> Finding:
     return Finding(curve.complete, _step(last), message + "; did the run diverge?" * (not curve.complete))
 
 
-@declare(RATE_CHECKS, "curve.rate", evidence=Evidence.SAMPLED)
+@declare(RATE_CHECKS, "curve.rate", evidence=Evidence.SAMPLED, bounds=SHARE)
 def rate(curves: list[Curve], limit: float | None) -> Finding:
     """The share of runs with an accepted outcome, with an exact 95% interval. Unfinished runs count against it.
 

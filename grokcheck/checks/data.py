@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from grokcheck.algebra.task import UNDEFINED, Task
-from grokcheck.checks.catalogue import Check, Finding, declare
+from grokcheck.checks.catalogue import NOT_NEGATIVE, SHARE, Check, Finding, declare
 from grokcheck.results import Status
 from grokcheck.support.backends import Ints, Mask
 
@@ -90,7 +90,7 @@ def corruption(data: Dataset, limit: None) -> Finding:
     return Finding(low <= count <= high, share, message, limit=data.corruption)
 
 
-@declare(CHECKS, "data.range", limit=0)
+@declare(CHECKS, "data.range", limit=0, bounds=NOT_NEGATIVE)
 def in_range(data: Dataset, limit: float) -> Finding:
     """The number of rows with an operand or label outside 0..p-1.
 
@@ -102,7 +102,7 @@ def in_range(data: Dataset, limit: float) -> Finding:
     return _rows(data, outside[:, 0] | outside[:, 1] | outside[:, 2], limit, f"outside 0..{data.task.p - 1}")
 
 
-@declare(CHECKS, "data.domain", limit=0)
+@declare(CHECKS, "data.domain", limit=0, bounds=NOT_NEGATIVE)
 def domain(data: Dataset, limit: float) -> Finding:
     """The number of rows where the operation is undefined, such as b = 0 in a/b.
 
@@ -113,7 +113,7 @@ def domain(data: Dataset, limit: float) -> Finding:
     return _rows(data, data.expected == UNDEFINED, limit, f"where {data.task.op} is undefined")
 
 
-@declare(CHECKS, "data.duplicates", limit=0)
+@declare(CHECKS, "data.duplicates", limit=0, bounds=NOT_NEGATIVE)
 def duplicates(data: Dataset, limit: float) -> Finding:
     """The number of rows that repeat an earlier pair of the same file, modulo p.
 
@@ -129,7 +129,7 @@ def duplicates(data: Dataset, limit: float) -> Finding:
     return _rows(data, repeated, limit, "repeated")
 
 
-@declare(CHECKS, "data.overlap", limit=0, needs=("test",))
+@declare(CHECKS, "data.overlap", limit=0, bounds=NOT_NEGATIVE, needs=("test",))
 def overlap(data: Dataset, limit: float) -> Finding:
     """The number of test rows whose pair is in training, modulo p.
 
@@ -141,7 +141,7 @@ def overlap(data: Dataset, limit: float) -> Finding:
     return _rows(data, ~data.in_train & np.isin(keys, keys[: data.train_size]), limit, "in both test and training")
 
 
-@declare(CHECKS, "data.twins", needs=("test",))
+@declare(CHECKS, "data.twins", bounds=SHARE, needs=("test",))
 def twins(data: Dataset, limit: float | None) -> Finding:
     """The share of test pairs (a, b) with a != b whose twin (b, a) is in training.
 

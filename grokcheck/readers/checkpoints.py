@@ -1,8 +1,10 @@
 """Finds the one set of weights, or the logit table, in a checkpoint."""
 
+import glob
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,11 @@ from grokcheck.support.backends import host, is_tensor
 State = dict[str, NDArray[Any]]
 WRAPPERS = ("model", "model_state_dict", "model_state", "state_dict")
 _PREFIX = re.compile(r"^(module\.)+|(?<![^.])_orig_mod\.")
+_PARAMETER = re.compile(
+    r"(?i:(.*[._/])?(weights?|kernel|params?))|(.*[./])?[Ww](\d+|_\w+)?|[A-Za-z_]\w*(\.\w+)*\.[A-Za-z_]\w*"
+)
+_QUANTISED = "holds quantised weights; save the float model from before quantising"
+_SHARD = re.compile(r"(.+)-\d{5}-of-(\d{5})(\.\w+)")
 _BOOKKEEPING = re.compile(
     r"(\w+_)?(loss|acc|accuracy|norm|epoch|step|lr|seed|idx|indices|pairs|frac|fraction|decay)(es|s)?|p|modulus"
 )
@@ -30,20 +37,24 @@ class Checkpoint:
 
 def read_checkpoint(file: files.PathLike, snapshot: str | None = None) -> Checkpoint:
     """Without `snapshot`: the weights under a usual key, or else the last of a numbered series."""
-    content = open_container(file)
-    lone = next(iter(content.values())) if isinstance(content, dict) and len(content) == 1 else content
-    if is_array(lone) and lone.ndim == 3 and snapshot is None:
+    content = _open_shards(Path(file))
+    key, lone = next(iter(content.items())) if isinstance(content, dict) and len(content) == 1 else ("", content)
+    if is_array(lone) and lone.ndim == 3 and snapshot is None and not _PARAMETER.fullmatch(str(key)):
         if is_tensor(lone):
             within_limit([lone])
         return Checkpoint({}, "", host(lone))
     reached = dict(_walk(content, ()))
     found = {path: item for path, item in reached.items() if _holds_weights(item)}
     if not found:
+        if any(_is_quantised(item) for item in reached.values()):
+            raise InputError(f"{file}: {_QUANTISED}")
         if any(isinstance(item, str) and "torch.nn.Module" in item for item in reached.values()):
             raise InputError(f"{file}: a pickled module runs code when loaded; save `model.state_dict()` instead")
         held = f"keys {list(content)[:8]}" if isinstance(content, dict) else f"one {type(content).__name__}"
         raise InputError(f"{file}: no weights or (p, p, classes) logits, only {held}; save `model.state_dict()`")
     path = _choose(list(found), snapshot, file)
+    if _is_quantised(found[path]):
+        raise InputError(f"{file}: {_QUANTISED}")
     arrays = {str(name): value for name, value in found[path].items() if is_array(value)}
     within_limit(list(arrays.values()))
     try:
@@ -72,6 +83,34 @@ def leftovers(state: State, used: list[str]) -> list[str]:
     """The names of tensors that are neither used nor stray."""
     arrays = [state[name] for name in used]
     return [name for name, array in state.items() if name not in used and not is_stray(name, array, arrays)]
+
+
+def _open_shards(path: Path) -> Any:
+    """A file's content. One of a set of shards, or their index, stands for the whole set."""
+    if path.name.endswith(".index.json"):
+        whole = path.with_name(path.name.removesuffix(".index.json"))
+        pattern = f"{glob.escape(whole.stem)}-?????-of-?????{glob.escape(whole.suffix)}"
+        path = min(path.parent.glob(pattern), default=path)
+        if not _SHARD.fullmatch(path.name):
+            raise InputError(f"{path}: the index of sharded weights, but no shard lies beside it")
+    if not (match := _SHARD.fullmatch(path.name)) or not path.exists():
+        return open_container(path)
+    stem, count, suffix = match.groups()
+    shards = [path.with_name(f"{stem}-{index:05}-of-{count}{suffix}") for index in range(1, int(count) + 1)]
+    if absent := [shard.name for shard in shards if not shard.exists()]:
+        raise InputError(f"{path}: the weights are sharded, and {absent[0]} is missing")
+    parts = [open_container(shard) for shard in shards]
+    if not all(isinstance(part, dict) for part in parts):
+        raise InputError(f"{path}: named as a shard, but the shards are not state dicts")
+    return {name: array for part in parts for name, array in part.items()}
+
+
+def _is_quantised(item: Any) -> bool:
+    """Matrices of integers or 8-bit floats mean nothing without their scales."""
+    return isinstance(item, dict) and any(
+        str(name).endswith("weight") and is_array(x) and x.ndim > 1 and re.search("int|float8", str(x.dtype))
+        for name, x in item.items()
+    )
 
 
 def _walk(item: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
