@@ -1,6 +1,11 @@
 """`[tool.grokcheck]` in pyproject.toml: everything that a repository wants checked."""
 
+import glob
+import os
+import re
 import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +13,9 @@ import pydantic
 
 from grokcheck.errors import InputError, unknown
 from grokcheck.support import files
+
+_FILES = ("train", "test")  # the keys whose text is a path
+_MAYBE_FILES = ("op", "domain", "vocabulary")  # and those whose text is one if such a file exists
 
 
 def _flatten(limits: Any) -> Any:
@@ -90,6 +98,52 @@ class Project(_Table):
     data: list[DataEntry] = []
     curves: list[CurvesEntry] = []
     waivers: list[WaiverEntry] = []
+
+
+@dataclass(frozen=True)
+class Folder:
+    """The absolute folder of a project, to which its paths are relative."""
+
+    path: Path
+
+    def locate(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def matches(self, pattern: str) -> list[str]:
+        if os.path.exists(self.locate(pattern)):
+            return [self.locate(pattern)]
+        found = sorted(glob.glob(pattern, root_dir=self.path, recursive=True))
+        return [self.locate(name.replace(os.sep, "/")) for name in found]
+
+    def expand(self, patterns: Iterable[str]) -> list[str]:
+        found = []
+        for pattern in patterns:
+            if not (names := self.matches(pattern)):
+                raise InputError(f"no file matches {pattern!r}")
+            found += names
+        return list(dict.fromkeys(found))
+
+    def files_among(self, settings: Mapping[str, object]) -> dict[str, str]:
+        """Those of an entry's settings that name a file, located."""
+        located = {key: self.locate(value) for key, value in settings.items() if isinstance(value, str)}
+        return {key: x for key, x in located.items() if key in _FILES or (key in _MAYBE_FILES and os.path.isfile(x))}
+
+    def as_written(self, value: Any) -> Any:
+        """Text, or a mapping of it, without this folder in its paths: a report is the same in every clone."""
+        if isinstance(value, dict):
+            return {self.as_written(key): self.as_written(item) for key, item in value.items()}
+        if not isinstance(value, str):
+            return value
+        return re.sub(rf"(?<![\w./\\-]){re.escape(self.locate(''))}", "", value)
+
+
+def find_project(file: files.PathLike | None, start: Path) -> Path:
+    """The given pyproject.toml, or the one nearest to `start`."""
+    nearby = (folder / "pyproject.toml" for folder in (start, *start.parents))
+    path = start / file if file else next((x for x in nearby if x.is_file()), None)
+    if path is None:
+        raise InputError("nothing to check: give a file or --model, or add [tool.grokcheck] to pyproject.toml")
+    return path
 
 
 def read_project(path: Path) -> Project:

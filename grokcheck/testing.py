@@ -11,7 +11,7 @@ from grokcheck.api.checking import check
 from grokcheck.api.conformance import check_construction
 from grokcheck.checks import conformance
 from grokcheck.checks.families import MODEL_CHECKS
-from grokcheck.checks.policy import Policy
+from grokcheck.checks.policy import UNCHECKED, Policy
 from grokcheck.errors import InputError
 from grokcheck.results import Report, Result, Status
 
@@ -33,6 +33,9 @@ class Case:
     def __call__(self) -> None:
         __tracebackhide__ = True
         report = self.report()
+        for error in report.failures if self.subject is None else ():  # a finished report has a case for it
+            if error.id == UNCHECKED and self.id in error.witness:
+                pytest.fail(str(error), pytrace=False)
         if self.id not in report:  # waivers.unused, where every waiver was used
             return
         if report.fails(self.result):
@@ -54,8 +57,10 @@ def parametrize_with_checks(
     first case runs. `construction=` takes those of `check_construction` instead. A finished `Report`,
     such as an audit's, may stand for the model.
     """
+    if construction and model is not None:
+        raise InputError("give a model or construction=, not both; each needs a test of its own")
     if isinstance(model, Report):
-        if options or construction:
+        if options:
             raise InputError("a finished report takes no options")
         cases = [Case(result.id, lambda: model, result.subject) for result in model]
     else:

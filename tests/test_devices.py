@@ -62,14 +62,15 @@ def test_checks(grokked):
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("options", [{}, {"optimizer": "sgd", "loss": "cross-entropy", "dropout": 0.1}])
 def test_training(monkeypatch, activation, options):
-    generator = torch.Generator
-    monkeypatch.setattr(torch, "Generator", lambda device: generator() if device.type == "meta" else None)
     recipes = [
         Recipe(p=7, width=8, train_fraction=0.5, steps=1, seed=x, activation=activation, **options) for x in (0, 1)
     ]
     with OneDevice():
         stack = Stack(list(map(grokcheck.Run.untrained, recipes)), torch.device("meta"))
-        stack.take_step()
+        with monkeypatch.context() as patch:  # briefly, since the modules that torch imports late use the class
+            generator = torch.Generator
+            patch.setattr(torch, "Generator", lambda device: generator() if device.type == "meta" else None)
+            stack.take_step()
         assert score(stack.weights, stack.held_out, stack.recipe).is_meta
 
 

@@ -12,6 +12,7 @@ from grokcheck.errors import InputError
 from grokcheck.metrics import measure
 from grokcheck.models.adapters import Declared, adapt, is_module
 from grokcheck.models.calls import Layout
+from grokcheck.models.importing import imported
 from grokcheck.models.loading import Loaded, load_model
 from grokcheck.results import Report, Status
 from grokcheck.support import files
@@ -48,23 +49,24 @@ def check(
     """
     policy = Policy(select, limits or {}, waive or {}, strict, extra)
     checks = policy.checks(MODEL_CHECKS)
-    if files.is_path(model) or (model is None and factory):
-        chosen = None if snapshot is None else str(snapshot)
-        loaded = load_model(
-            model, p=p, activation=activation, architecture=architecture, factory=factory, snapshot=chosen
-        )
-    elif model is None or {activation, architecture, factory, snapshot} != {None}:
-        raise InputError("give a model, or a file; activation, architecture, factory and snapshot are for files")
-    else:
-        loaded = Loaded(model)
-    layout = Layout(inputs or loaded.inputs, answer_position, class_offset, sequence_first)
-    embedding = loaded.embedding if embedding is None else embedding
-    declared = Declared(loaded.p or p, op, layout, train, embedding, device, metrics)
-    name = loaded.about.get("file", factory or "")
-    with one_numpy_thread() if is_module(loaded.model) else contextlib.nullcontext():
-        subject = adapt(loaded.model, declared)
-        results = policy.run(checks, subject, name)
-        measured = measure(subject) if metrics and not any(r.status == Status.ERROR for r in results) else {}
+    with imported(factory):
+        if files.is_path(model) or (model is None and factory):
+            chosen = None if snapshot is None else str(snapshot)
+            loaded = load_model(
+                model, p=p, activation=activation, architecture=architecture, factory=factory, snapshot=chosen
+            )
+        elif model is None or {activation, architecture, factory, snapshot} != {None}:
+            raise InputError("give a model, or a file; activation, architecture, factory and snapshot are for files")
+        else:
+            loaded = Loaded(model)
+        layout = Layout(inputs or loaded.inputs, answer_position, class_offset, sequence_first)
+        embedding = loaded.embedding if embedding is None else embedding
+        declared = Declared(loaded.p or p, op, layout, train, embedding, device, metrics)
+        name = loaded.about.get("file", factory or "")
+        with one_numpy_thread() if is_module(loaded.model) else contextlib.nullcontext():
+            subject = adapt(loaded.model, declared)
+            results = policy.run(checks, subject, name)
+            measured = measure(subject) if metrics and not any(r.status == Status.ERROR for r in results) else {}
     about = {
         "p": subject.task.p,
         "op": subject.task.op,

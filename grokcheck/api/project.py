@@ -1,9 +1,8 @@
 """`check_project`: runs what `[tool.grokcheck]` lists."""
 
 import contextlib
-import glob
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from grokcheck.api.audits import audit_curves, audit_data
@@ -12,12 +11,13 @@ from grokcheck.checks import data
 from grokcheck.checks.catalogue import Check
 from grokcheck.checks.curves import Curve
 from grokcheck.checks.families import CATALOGUE, CURVE_CHECKS, MODEL_CHECKS
-from grokcheck.checks.policy import Waiver, apply_waivers, known, known_limits
+from grokcheck.checks.policy import UNCHECKED, Policy, Waiver, apply_waivers, known, known_limits
 from grokcheck.checks.provenance import provenance
 from grokcheck.checks.regression import against
-from grokcheck.config import Entry, Project, read_project
+from grokcheck.config import CurvesEntry, DataEntry, Entry, Folder, ModelEntry, Project, find_project, read_project
 from grokcheck.errors import InputError
-from grokcheck.models.loading import resolve
+from grokcheck.models import importing
+from grokcheck.readers.rows import read_rows
 from grokcheck.reports.formats import load_report
 from grokcheck.results import Report, Result, Status
 from grokcheck.support import files
@@ -26,67 +26,127 @@ from grokcheck.support.backends import Device
 
 def check_project(file: files.PathLike | None = None, *, strict: bool = False, device: Device = None) -> Report:
     """Run `[tool.grokcheck]` of this pyproject.toml, or of the nearest one. Its paths are relative to it."""
-    nearby = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
-    path = Path(file) if file else next((x for x in nearby if x.is_file()), None)
-    if path is None:
-        raise InputError("nothing to check: give a file or --model, or add [tool.grokcheck] to pyproject.toml")
-    project = read_project(path)
-    with contextlib.chdir(path.parent):
-        extra = [resolve(name) for name in project.checks]
-        if not all(isinstance(check, Check) for check in extra):
+    path = find_project(file, importing.working_directory())
+    project, folder = read_project(path), Folder(path.parent)
+    stored = load_report(folder.locate(project.baseline)) if project.baseline else None
+    with contextlib.ExitStack() as context:
+        if project.checks or any(model.factory for model in project.models):
+            context.enter_context(importing.at_home(path.parent))
+        named = [context.enter_context(importing.imported(name)) for name in project.checks]
+        extra = [check for check in named if isinstance(check, Check)]
+        if len(extra) < len(named):
             raise InputError("checks must name grokcheck.Check objects, as pkg.mod:NAME")
+        if extra and not project.models:
+            raise InputError("checks run on models, and this project lists none")
         known_limits(project.limits, [*CATALOGUE, *extra])
         known([waiver.id for waiver in project.waivers], [*CATALOGUE, *extra])
-        parts = _run(project, extra, device or project.device)
-        whole = Report([], strict=strict or project.strict, provenance=provenance())
-        for name, part in parts.items():
-            # A log goes by its file's name, however many others its pattern matches.
-            renamed = {old: old if isinstance(part.sources.get(old), Curve) else name for old in part.by_subject()}
-            whole.results += [replace(result, subject=renamed[result.subject]) for result in part]
-            if all(result.status == Status.SKIP for result in part):
-                whole.results.append(Result("nothing-checked", Status.ERROR, message=part.summary, subject=name))
-            whole.metrics |= {name: part.metrics} if part.metrics else {}
-            whole.sources |= {renamed[old]: source for old, source in part.sources.items() if old in renamed}
-            whole.provenance[name] = {key: x for key, x in part.provenance.items() if key != "versions"}
-        whole.results = apply_waivers(whole.results, [Waiver(**dict(waiver)) for waiver in project.waivers])
-        return against(whole, load_report(project.baseline)) if project.baseline else whole
+        whole = _Runner(project, folder, extra, device or project.device).run()
+    whole.strict = strict or project.strict
+    whole.results = apply_waivers(whole.results, [Waiver(**dict(waiver)) for waiver in project.waivers])
+    return whole if stored is None else against(whole, stored)
 
 
-def _run(project: Project, extra: list[Check], device: Device) -> dict[str, Report]:
-    parts: dict[str, Report] = {}
+class _Runner:
+    """Runs a project's entries into one report, in which files go by the names that the project gives them."""
 
-    def options(entry: Entry, family: list[Check], *without: str) -> dict[str, Any]:
+    def __init__(self, project: Project, folder: Folder, extra: list[Check], device: Device) -> None:
+        self.project, self.folder, self.extra, self.device = project, folder, extra, device
+        self.entries: set[str] = set()
+        self.subjects: set[str] = set()
+        self.mislabelled: set[str] = set()  # files for which data.labels has failed
+
+    def run(self) -> Report:
+        audits = [self._data(entry) for entry in self.project.data]  # first, since a model may train on them
+        models = [self._models(entry) for entry in self.project.models]
+        whole = _joined([*models, *audits, *map(self._curves, self.project.curves)])
+        whole.provenance = provenance() | whole.provenance
+        whole.results += Policy(limits=self.project.limits).unchecked(whole.results)
+        return whole
+
+    def _models(self, entry: ModelEntry) -> Report:
+        family = [*MODEL_CHECKS, *self.extra]
+        settings = self._settings(entry, family, "file")
+        if settings.get("train") in self.mislabelled:  # the audit has said so, and the pairs are still the model's
+            settings["train"] = read_rows(settings["train"])[:, :2]
+        parts = []
+        for file in self.folder.expand([entry.file]) if entry.file else [None]:
+            written = self.folder.as_written(file)
+            name = str(entry.name if entry.name and written == entry.file else written or entry.factory)
+            with _blaming(name, entry.train):
+                parts.append(self._named(name, check(file, device=self.device, extra=self.extra, **settings)))
+        return self._judged(entry, parts)
+
+    def _data(self, entry: DataEntry) -> Report:
+        name = entry.name or entry.train
+        if "p" not in (settings := self._settings(entry, data.CHECKS)):
+            raise InputError(f"the data entry {entry.train!r} needs p")
+        with _blaming(name):
+            report = audit_data(**settings)
+        if any(result.id == "data.labels" for result in report.failures):
+            self.mislabelled.add(settings["train"])
+        return self._judged(entry, [self._named(name, report)])
+
+    def _curves(self, entry: CurvesEntry) -> Report:
+        name, logs = entry.name or ", ".join(entry.files), self.folder.expand(entry.files)
+        with _blaming(name):
+            report = audit_curves(*logs, **self._settings(entry, CURVE_CHECKS, "files"))
+        return self._judged(entry, [self._named(name, report)])
+
+    def _settings(self, entry: Entry, family: Sequence[Check], *without: str) -> dict[str, Any]:
         """The entry's keys, over the project's."""
-        shared = {key: getattr(project, key) for key in ("p", "op") if key in type(entry).model_fields}
-        given = {key: value for key, value in (*shared.items(), *entry) if value is not None}
-        limits = {check.id: project.limits[check.id] for check in family if check.id in project.limits}
-        return {key: x for key, x in given.items() if key not in ("name", *without)} | {"limits": limits | entry.limits}
+        shared = {key: getattr(self.project, key) for key in ("p", "op") if key in type(entry).model_fields}
+        given = {key: x for key, x in (*shared.items(), *entry) if x is not None and key not in ("name", *without)}
+        chosen = {check.id for check in Policy(entry.select).checks(family)}
+        limits = {id: limit for id, limit in self.project.limits.items() if id in chosen}
+        return given | self.folder.files_among(given) | {"limits": limits | entry.limits}
 
-    def add(name: str, report: Report) -> None:
-        if name in parts:
+    def _named(self, name: str, part: Report) -> Report:
+        """One subject's report, ready to be joined to others."""
+        if name in self.entries:
             raise InputError(f"two entries are called {name!r}; give each a name")
-        parts[name] = report
+        self.entries.add(name)
+        written = self.folder.as_written
+        # A log goes by its file's name, however many others its pattern matches.
+        new = {old: written(old) if isinstance(part.sources.get(old), Curve) else name for old in part.by_subject()}
+        # One that an earlier entry has audited, perhaps for another outcome, is still another subject.
+        new = {old: f"{x} ({name})" if x in self.subjects else x for old, x in new.items()}
+        self.subjects.update(new.values())
+        results = [
+            replace(result, subject=new[result.subject], message=written(result.message))
+            for result in part
+            if result.id != UNCHECKED  # which is judged over the whole entry, or the whole project
+        ]
+        if all(result.status == Status.SKIP for result in results):
+            results.append(Result("nothing-checked", Status.ERROR, message=Report(results).summary, subject=name))
+        return Report(
+            results,
+            metrics={name: part.metrics} if part.metrics else {},
+            provenance={name: written({key: x for key, x in part.provenance.items() if key != "versions"})},
+            sources={new[old]: source for old, source in part.sources.items() if old in new},
+        )
 
-    for model in project.models:
-        settings = options(model, [*MODEL_CHECKS, *extra], "file")
-        for file in _expand([model.file]) if model.file else [None]:
-            label = model.name if model.name and file == model.file else file or model.factory
-            add(str(label), check(file, device=device, extra=extra, **settings))
-    for dataset in project.data:
-        if "p" not in (settings := options(dataset, data.CHECKS)):
-            raise InputError(f"the data entry {dataset.train!r} needs p")
-        add(dataset.name or dataset.train, audit_data(**settings))
-    for logs in project.curves:
-        report = audit_curves(*_expand(logs.files), **options(logs, CURVE_CHECKS, "files"))
-        add(logs.name or ", ".join(logs.files), report)
-    return parts
+    def _judged(self, entry: Entry, parts: list[Report]) -> Report:
+        report = _joined(parts)
+        report.results += Policy(entry.select, entry.limits).unchecked(report.results)
+        return report
 
 
-def _expand(patterns: list[str]) -> list[Any]:
-    found = []
-    for pattern in patterns:
-        names = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern, recursive=True))
-        if not names:
-            raise InputError(f"no file matches {pattern!r}")
-        found += names
-    return list(dict.fromkeys(found))
+def _joined(parts: Sequence[Report]) -> Report:
+    whole = Report([])
+    for part in parts:
+        whole.results += part.results
+        whole.metrics |= part.metrics
+        whole.provenance |= part.provenance
+        whole.sources |= part.sources
+    return whole
+
+
+@contextlib.contextmanager
+def _blaming(name: str, train: str | None = None) -> Iterator[None]:
+    """Say which files an error is about."""
+    try:
+        yield
+    except InputError as error:
+        if all(file in str(error) for file in (name, train or "")):
+            raise
+        raise InputError(f"{name}{f' (train = {train})' if train else ''}: {error}") from error

@@ -1,16 +1,19 @@
 """Does someone's own code compute the analytic network? Hypothesis searches, and shrinks what it finds."""
 
 import contextlib
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grokcheck.checks.catalogue import Check, Finding, declare
+from grokcheck.checks.catalogue import SHARE, Check, Finding, declare
+from grokcheck.errors import InputError
 from grokcheck.networks.construction import Analytic, construct, failure_probability
 from grokcheck.results import Evidence, Status
 from grokcheck.support.backends import Floats, host
+from grokcheck.support.runtime import shared
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -42,6 +45,8 @@ class Implementation:
         def faulty(network: Analytic) -> bool:
             try:
                 message = fault(network)
+            except SystemExit as error:
+                raise InputError(f"the function called sys.exit({error.code!r})") from error
             except Exception as error:
                 message = f"{type(error).__name__}: {error}"
             if message:
@@ -52,7 +57,8 @@ class Implementation:
         rules = settings(
             settings.get_profile("default"), max_examples=self.examples, database=None, derandomize=False, deadline=None
         )
-        with contextlib.suppress(errors.NoSuchExample, errors.Flaky):  # a fault seen once is a fault
+        # A fault seen once is a fault.
+        with _scratch_storage(), contextlib.suppress(errors.NoSuchExample, errors.Flaky):
             find(networks, faulty, settings=rules, random=random.Random(self.seed))
         if not said:
             return Finding(Status.PASS, 0, f"no counterexample in up to {self.examples} drawn networks")
@@ -65,13 +71,27 @@ class Implementation:
         return Finding(Status.FAIL, 1, f"{message}\nfor {network!r}", witness)
 
 
+@shared
+def _scratch_storage() -> Iterator[None]:
+    """Hypothesis caches files under .hypothesis/ in the working directory, even with no database."""
+    from hypothesis import configuration
+
+    home = vars(configuration).get("__hypothesis_home_directory")  # it has no getter
+    with tempfile.TemporaryDirectory() as folder:
+        configuration.set_hypothesis_home_dir(folder)
+        try:
+            yield
+        finally:
+            configuration.set_hypothesis_home_dir(home)
+
+
 def _networks() -> "SearchStrategy[Analytic]":
     from grokcheck import strategies
 
     return strategies.constructions(p=strategies.moduli(max_value=16), max_width=6)
 
 
-@declare(CHECKS, "construction.read-out", limit=TOLERANCE, evidence=Evidence.SAMPLED)
+@declare(CHECKS, "construction.read-out", limit=TOLERANCE, bounds=SHARE, evidence=Evidence.SAMPLED)
 def read_out(implementation: Implementation, limit: float) -> Finding:
     """With all phases zero, where no lock matters, the logits have the scale of the read-out 2 cos(C)/N.
 
@@ -87,7 +107,7 @@ def read_out(implementation: Implementation, limit: float) -> Finding:
     return implementation.search(_networks().map(lambda x: Analytic(x.p, x.frequencies, 0 * x.phases)), fault)
 
 
-@declare(CHECKS, "construction.phase-lock", limit=TOLERANCE, evidence=Evidence.SAMPLED)
+@declare(CHECKS, "construction.phase-lock", limit=TOLERANCE, bounds=SHARE, evidence=Evidence.SAMPLED)
 def phase_lock(implementation: Implementation, limit: float) -> Finding:
     """The logits are proportional to those of phi3 = phi1 + phi2, whatever their scale.
 
@@ -107,7 +127,7 @@ def phase_lock(implementation: Implementation, limit: float) -> Finding:
     return implementation.search(_networks(), fault)
 
 
-@declare(CHECKS, "construction.logits", limit=TOLERANCE, evidence=Evidence.SAMPLED)
+@declare(CHECKS, "construction.logits", limit=TOLERANCE, bounds=SHARE, evidence=Evidence.SAMPLED)
 def logits(implementation: Implementation, limit: float) -> Finding:
     """Every logit equals the sum of the nine derived terms, for prime, composite and even p and any frequency.
 

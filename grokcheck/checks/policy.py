@@ -8,6 +8,8 @@ from grokcheck.checks.catalogue import Check
 from grokcheck.errors import InputError, real, unknown
 from grokcheck.results import Report, Result, Status
 
+UNCHECKED = "request.unchecked"
+
 
 def matches(id: str, pattern: str) -> bool:
     """Whether a pattern is the id, its family ("fourier" or "fourier."), or a prefix and a star."""
@@ -24,10 +26,13 @@ def known(patterns: Iterable[str], checks: Sequence[Check]) -> None:
 
 
 def known_limits(limits: Mapping[str, float], checks: Sequence[Check]) -> None:
+    if not isinstance(limits, Mapping):
+        raise InputError("limits must map each check's id to a number")
+    bounds = {check.id: check.bounds for check in checks if check.adjustable}
     for id, limit in limits.items():
-        if id not in (ids := [check.id for check in checks if check.adjustable]):
-            raise unknown("check with a limit", id, ids)
-        real(f"the limit of {id}", limit)
+        if id not in bounds:
+            raise unknown("check with a limit", id, bounds)
+        real(f"the limit of {id}", limit, *bounds[id])
 
 
 @dataclass(frozen=True)
@@ -47,24 +52,48 @@ class Policy:
         checks = [*family, *self.extra]
         if len({check.id for check in checks}) < len(checks):
             raise InputError("each extra check needs an id of its own")
-        select = [self.select] if isinstance(self.select, str) else self.select
         if not isinstance(self.waive, Mapping) or not all(
             isinstance(reason, str) and reason.strip() for reason in self.waive.values()
         ):
             raise InputError("waive must map each check to the reason for waiving it")
-        if select is not None:  # selecting by any prefix is safe, where waiving by one is not
-            ids = [check.id for check in checks]
-            select = [f"{x}*" if x not in ids and any(id.startswith(str(x)) for id in ids) else x for x in select]
-        known([*(select or ()), *self.waive], checks)
+        ids = [check.id for check in checks]
+        select = self._patterns(ids)
+        known([*select, *self.waive], checks)
         known_limits(self.limits, checks)
-        return [check for check in checks if select is None or any(matches(check.id, x) for x in select)]
+        chosen = [check for check in checks if self.select is None or any(matches(check.id, x) for x in select)]
+        if left_out := [id for id in self.limits if all(check.id != id for check in chosen)]:
+            raise InputError(f"{left_out[0]} has a limit but is not selected; select it, or drop the limit")
+        return chosen
+
+    def _patterns(self, ids: Sequence[str]) -> list[str]:
+        """Selecting by any prefix is safe, where waiving by one is not."""
+        select = [self.select] if isinstance(self.select, str) else self.select or ()
+        return [f"{x}*" if x not in ids and any(id.startswith(str(x)) for id in ids) else x for x in select]
+
+    def unchecked(self, results: Sequence[Result]) -> list[Result]:
+        """An error, if a check with a limit, or every check of a selection, ran for no subject.
+
+        Its witness lists the ids. A report's other results stand, and no waiver covers it.
+        """
+        asked = {id: [result for result in results if result.id == id] for id in self.limits}
+        for pattern in self._patterns([result.id for result in results]):
+            asked[pattern.rstrip("*")] = [result for result in results if matches(result.id, pattern)]
+        idle = {name: found for name, found in asked.items() if all(x.status == Status.SKIP for x in found)}
+        if not idle or all(result.status == Status.SKIP for result in results):  # that is an error already
+            return []
+        lines = [f"{name}: {found[0].message if found else 'applies to nothing here'}" for name, found in idle.items()]
+        message = "\n".join(["these have a limit or were selected, but could not be checked", *lines])
+        ids = sorted({*idle, *(result.id for found in idle.values() for result in found)})
+        subjects = {result.subject for result in results}
+        subject = subjects.pop() if len(subjects) == 1 else ""
+        return [Result(UNCHECKED, Status.ERROR, len(idle), witness=ids, message=message, subject=subject)]
 
     def run(self, checks: Sequence[Check], subject: Any, name: str = "") -> list[Result]:
         return [replace(check.run(subject, self.limits.get(check.id)), subject=name) for check in checks]
 
     def report(self, results: list[Result], **details: Any) -> Report:
         waivers = [Waiver(id, reason) for id, reason in self.waive.items()]
-        return Report(apply_waivers(results, waivers), strict=self.strict, **details)
+        return Report(apply_waivers([*results, *self.unchecked(results)], waivers), strict=self.strict, **details)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
+import functools
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -9,6 +11,20 @@ import typer
 from grokcheck.cli import audits, checking, presenting, training
 from grokcheck.errors import InputError
 from grokcheck.version import __version__
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """A command ends with `typer.Exit`, so a `SystemExit` comes from a user's code, and must not set the status."""
+
+    @functools.wraps(command)
+    def run(**options: object) -> None:
+        try:
+            command(**options)
+        except SystemExit as error:
+            raise InputError(f"your code called sys.exit({error.code!r}) before the command had finished") from error
+
+    return run
+
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -22,7 +38,7 @@ for command in (
     training.reproduce,
     presenting.play,
 ):
-    app.command()(command)
+    app.command()(_guarded(command))
 
 
 def _version(wanted: bool) -> None:

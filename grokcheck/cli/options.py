@@ -65,5 +65,7 @@ def policy(options: dict[str, Any]) -> dict[str, Any]:
         waive = dict(x.split("=", 1) for x in options["waive"] or ())
     except ValueError as error:
         raise InputError("write --limit as ID=NUMBER, and --waive as ID=REASON") from error
+    if len(limits) < len(set(options["limit"] or ())):
+        raise InputError("--limit gives one check two limits")
     select = [id for ids in options["select"] or () for id in ids.split(",")] or None
     return {"select": select, "limits": limits, "waive": waive, "strict": bool(options["strict"])}

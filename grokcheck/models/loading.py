@@ -1,13 +1,11 @@
 """Builds a model from a file, a factory, or both."""
 
 import inspect
-import pkgutil
-import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from grokcheck.errors import InputError, one_of
+from grokcheck.models.importing import imported
 from grokcheck.models.two_layer import read_two_layer
 from grokcheck.readers.checkpoints import State, leftovers, read_checkpoint
 from grokcheck.readers.containers import MAX_TABLE_BYTES, kind
@@ -75,24 +73,16 @@ def load_model(
         raise InputError(f"{path}: {error}") from error
 
 
-def resolve(name: str) -> Any:
-    """Import `pkg.mod:name`, looking in the working directory first."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))
-    try:
-        return pkgutil.resolve_name(name)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"cannot import {name!r} as pkg.mod:name: {type(error).__name__}: {error}") from error
-
-
 def _from_factory(name: str, p: int | None, state: State | None) -> Any:
     """Call the factory, with `p` if it asks for it, and load the weights into what it gives."""
-    factory = resolve(name)
-    try:
-        wants_p = p is not None and "p" in inspect.signature(factory).parameters
-        model = factory(p=p) if wants_p else factory()
-    except (Exception, SystemExit) as error:
-        raise InputError(f"cannot build the model {name!r}: {type(error).__name__}: {error}") from error
+    with imported(name) as factory:
+        try:
+            if not callable(factory):
+                raise TypeError("it is not a function or a class")
+            wants_p = p is not None and "p" in inspect.signature(factory).parameters
+            model = factory(p=p) if wants_p else factory()
+        except (Exception, SystemExit) as error:
+            raise InputError(f"cannot build the model {name!r}: {type(error).__name__}: {error}") from error
     if state is not None:
         _load_state(model, state)
     return model

@@ -1,10 +1,36 @@
-"""Two things about the process that decide the speed of blocked array code."""
+"""Settings of the whole process: how threads share one, and two that decide the speed of blocked array code."""
 
-from contextlib import AbstractContextManager
-from functools import cache
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
 from typing import Any
 
 import numpy as np
+
+
+def shared(setting: Callable[[], Iterator[None]]) -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """Like `contextmanager`, for a setting of the whole process. The first thread in makes it, and the last
+    one out undoes it, so that none takes another's change for the original."""
+    lock, undo, users = threading.Lock(), contextlib.ExitStack(), 0
+
+    @contextlib.contextmanager
+    @wraps(setting)
+    def hold() -> Iterator[None]:
+        nonlocal users
+        with lock:
+            if not users:
+                undo.enter_context(contextlib.contextmanager(setting)())
+            users += 1
+        try:
+            yield
+        finally:
+            with lock:
+                users -= 1
+                if not users:
+                    undo.close()
+
+    return hold
 
 
 @cache
@@ -17,10 +43,11 @@ def reuse_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def one_numpy_thread() -> AbstractContextManager[Any]:
+@shared
+def one_numpy_thread() -> Iterator[None]:
     """For work beside torch. Idle OpenBLAS threads spin, and take cores from torch's own."""
-    limit: AbstractContextManager[Any] = _numpy_blas().limit(limits=1)
-    return limit
+    with _numpy_blas().limit(limits=1):
+        yield
 
 
 @cache

@@ -13,7 +13,7 @@ from torch import Tensor
 from grokcheck.errors import InputError, integer
 from grokcheck.networks.waves import dominant_waves
 from grokcheck.support.backends import NUMPY, Device, Floats, backend, numeric, torch_device, whole
-from grokcheck.support.precision import full_precision
+from grokcheck.support.precision import full_precision, kept_thread_count
 from grokcheck.support.progress import track
 from grokcheck.support.runtime import one_numpy_thread, reuse_freed_memory
 from grokcheck.training.recipe import Recipe
@@ -72,7 +72,10 @@ def _alone(start: Run, device: Device, progress: bool, on_log: Callable[[Run], N
     stack = Stack([start], torch_device(device))
     for _ in track(stack.advance(), len(stack.schedule), "Training", show=progress):
         if on_log:
-            on_log(stack.run(0))
+            try:
+                on_log(stack.run(0))
+            except SystemExit as error:
+                raise InputError(f"on_log called sys.exit({error.code!r}); stop_at ends a run early") from error
     run = stack.run(0)
     if run.status == "diverged":
         warnings.warn(f"training diverged by step {run.step}; lower the learning rate", RuntimeWarning, 3)
@@ -127,7 +130,13 @@ class Stack:
     @contextlib.contextmanager
     def computing(self) -> Iterator[None]:
         """The settings under which steps are taken. A small run is faster on one thread than on two."""
-        with torch.inference_mode(), full_precision(), one_numpy_thread(), np.errstate(all="ignore"):
+        with (
+            torch.inference_mode(),
+            full_precision(),
+            one_numpy_thread(),
+            kept_thread_count(),
+            np.errstate(all="ignore"),
+        ):
             threads = torch.get_num_threads()
             spare = threads > 1 and self.weights.numel() * self.train[0].size < 3 * CONVOLUTION_FROM
             try:

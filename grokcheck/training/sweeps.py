@@ -21,9 +21,8 @@ import torch
 from grokcheck.errors import InputError
 from grokcheck.support import files
 from grokcheck.support.backends import Device, torch_device
-from grokcheck.support.precision import full_precision
+from grokcheck.support.precision import kept_thread_count
 from grokcheck.support.progress import track
-from grokcheck.support.runtime import one_numpy_thread
 from grokcheck.training.loop import Stack, stack_key
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import COLUMNS, Run, load_run
@@ -106,11 +105,7 @@ def run_all(
     stacks = _stacks([recipe for recipe in dict.fromkeys(recipes) if recipe not in done], place, workers)
     with contextlib.ExitStack() as context:
         stop = None
-        for setting in (
-            one_numpy_thread,
-            full_precision,
-        ):  # held here, so that threads cannot undo each other's
-            context.enter_context(setting())
+        context.enter_context(kept_thread_count())
         if executor is None:
             executor, stop = context.enter_context(_threads(min(workers, len(stacks)) or 1))
         elif type(executor).__module__.startswith("submitit"):
@@ -138,7 +133,6 @@ def _threads(workers: int) -> Iterator[tuple[Executor, threading.Event]]:
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)
 
 
 def _stacks(recipes: list[Recipe], device: torch.device, workers: int) -> list[list[Recipe]]:
