@@ -130,7 +130,7 @@ def test_a_projects_baseline_is_compared_subject_by_subject(project, trained):
     save_report(check_project(), "base.json")
     project(base=PROJECT.replace("p = 23", 'p = 23\nbaseline = "base.json"'))
     assert check_project()
-    trained(steps=150).save("runs/good.safetensors")
+    trained(steps=150).save("runs/good.safetensors", force=True)
     assert any("of runs/good.safetensors" in x for x in check_project()["baseline.regression"].witness)
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import grokcheck
 from grokcheck import figures, save_report
-from grokcheck.reports import latex
+from grokcheck.reports import documents
 from tests.helpers import circles, log, perfect
 
 AWKWARD = 'a_b #1 %x &$y^~{z}\\input{gone}<>|"`--[é]漢😀' + "W" * 80
@@ -21,7 +21,7 @@ def typeset(program):
     program("pdflatex")
 
     def run(name):
-        latex.compile_pdf(Path(name).resolve())
+        documents.compile_pdf(Path(name).resolve())
         transcript = Path(name).with_suffix(".log").read_text(errors="replace")
         assert not re.findall(r"Overfull.*|.*undefined.*|Missing character.*|Rerun.*", transcript)
         return subprocess.check_output(

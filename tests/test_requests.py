@@ -133,3 +133,15 @@ def test_nor_in_python():
     Path("own.py").write_text("raise SystemExit")
     with pytest.raises(InputError, match="SystemExit"):
         project('[tool.grokcheck]\nchecks = ["own:OWN"]\n' + TABLE)
+
+
+def test_the_slack_of_a_projects_own_check_is_used():
+    np.save("table.npy", perfect(7))
+    own = "from grokcheck import *\nOWN = Check('own.x', lambda subject, limit: Finding(True, {}), slack=0.1)"
+    config = '[tool.grokcheck]\nchecks = ["own:OWN"]\n'
+    Path("own.py").write_text(own.format(10))
+    grokcheck.save_report(project(config + TABLE), "base.json")
+    Path("own.py").write_text(own.format(8))
+    assert project(config + 'baseline = "base.json"\n' + TABLE)["baseline.regression"].witness == [
+        "own.x: fell from 10 to 8"
+    ]

@@ -19,7 +19,7 @@ import torch.nn.functional as F
 
 import grokcheck
 from grokcheck import InputError, Run, load_run, resume, sweep, train
-from grokcheck.training import step, sweeps
+from grokcheck.training import step, store
 from grokcheck.training.loop import Stack
 from grokcheck.training.recipe import ACTIVATIONS, LOSSES, Recipe
 from properties import referee
@@ -195,7 +195,7 @@ def test_format_1_opens_whole():
     run = load_run("1.safetensors")
     assert (run.network.w_in.tolist(), run.network.w_out.tolist()) == ([[0, 1, 2, 3]], [[4], [5]])
     assert (run.network.activation, run.corrupted.tolist(), run.final["purity"]) == ("relu", [False, True], 0.25)
-    assert sweeps._file(Path(), run.recipe).name == "p2-width1-seed0-02fc551639c06709.safetensors"
+    assert store._file(Path(), run.recipe).name == "p2-width1-seed0-02fc551639c06709.safetensors"
     with pytest.raises(InputError, match="later grokcheck"):
         load_run("2.safetensors")
 
@@ -208,7 +208,7 @@ def test_a_failed_save_keeps_the_old_file(monkeypatch, grokked, memoriser):
 
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(InputError, match="No space"):
-        memoriser.save("run")
+        memoriser.save("run", force=True)
     same(load_run("run"), grokked)
     assert [path.name for path in Path().iterdir()] == ["run"]
 

@@ -43,7 +43,7 @@ def check_project(file: files.PathLike | None = None, *, strict: bool = False, d
         whole = _Runner(project, folder, extra, device or project.device).run()
     whole.strict = strict or project.strict
     whole.results = apply_waivers(whole.results, [Waiver(**dict(waiver)) for waiver in project.waivers])
-    return whole if stored is None else against(whole, stored)
+    return whole if stored is None else against(whole, stored, extra)
 
 
 class _Runner:

@@ -1,14 +1,16 @@
 """Comparison with a stored report."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from grokcheck.checks.catalogue import Check
 from grokcheck.checks.families import CATALOGUE
 from grokcheck.errors import InputError
 from grokcheck.results import Report, Result, Status
 
 
-def against(report: Report, stored: Report) -> Report:
+def against(report: Report, stored: Report, extra: Sequence[Check] = ()) -> Report:
     """The report, plus `baseline.regression`. That fails if a check that passed no longer does, or is
     gone, or if a value fell by more than its check's slack."""
     if not stored.results:
@@ -18,7 +20,7 @@ def against(report: Report, stored: Report) -> Report:
     # One subject on each side is the same model, even under another file name.
     alone = all(len({r.subject for r in side if r.subject}) <= 1 for side in (report, stored))
     now = {(r.id, "" if alone else r.subject): r for r in report}
-    slack = {check.id: check.slack for check in CATALOGUE}
+    slack = {check.id: check.slack for check in (*CATALOGUE, *extra)}
     compared = [r for r in stored if r.id != "baseline.regression"]
     worse = []
     for before in compared:

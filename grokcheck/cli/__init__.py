@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
 import functools
+import inspect
 import sys
 import traceback
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from grokcheck.cli import audits, checking, presenting, training
+from grokcheck.cli.destinations import withdraw_reports
 from grokcheck.errors import InputError
 from grokcheck.version import __version__
 
@@ -27,6 +29,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+_WITHOUT_VERDICT = set()  # whose files, if any, are not reports
 for command in (
     training.demo,
     checking.check,
@@ -39,6 +42,8 @@ for command in (
     presenting.play,
 ):
     app.command()(_guarded(command))
+    if "junit" not in inspect.signature(command).parameters:
+        _WITHOUT_VERDICT.add(command.__name__.replace("_", "-"))
 
 
 def _version(wanted: bool) -> None:
@@ -59,6 +64,8 @@ def _root(
 
 def main() -> None:
     try:
+        if _WITHOUT_VERDICT.isdisjoint(sys.argv[1:2]):
+            withdraw_reports(sys.argv[1:])
         app(prog_name="grokcheck")
     except (InputError, OSError) as error:
         from grokcheck.results import printable

@@ -19,8 +19,10 @@ OUTPUTS: Table = {
     "report": (Path, "Write a report, FILE.tex or FILE.pdf."),
     "fragment": (Path, "Write LaTeX to \\input into a paper."),
 }
+FORCE: Table = {"force": (bool, "Replace whatever is at an output's path, even an input or a baseline.")}
 GATE: Table = {
     **OUTPUTS,
+    **FORCE,
     "baseline": (Path, "Fail on a regression from this stored JSON report."),
     "select": (list[str], "Run only checks with this id or prefix. May be repeated."),
     "limit": (list[str], "Set a check's limit, as ID=NUMBER. May be repeated."),

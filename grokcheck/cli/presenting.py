@@ -11,12 +11,12 @@ import typer
 from typer import Option
 
 import grokcheck
-from grokcheck.cli.options import OUTPUTS, with_options
+from grokcheck.cli.options import FORCE, OUTPUTS, with_options
 from grokcheck.cli.verdict import deliver
 from grokcheck.errors import InputError
 
 
-@with_options({name: option for name, option in OUTPUTS.items() if name != "report"})
+@with_options({name: option for name, option in OUTPUTS.items() if name != "report"}, FORCE)
 def derive(
     out: Annotated[Path | None, Option(help="Write the derivation, FILE.tex or FILE.pdf.")] = None,
     power: Annotated[int, Option(help="The activation's power.")] = 2,
@@ -30,6 +30,7 @@ def derive(
     deliver(
         lambda: grokcheck.derive(power=power, op=op, p=p, width=width, seed=seed).report,
         options | {"report": out},
+        theory=True,
     )
 
 

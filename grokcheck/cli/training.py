@@ -1,5 +1,9 @@
 """The commands that train."""
 
+import contextlib
+import itertools
+import signal
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,7 +11,7 @@ import typer
 from typer import Option
 
 import grokcheck
-from grokcheck.cli.options import DEVICE, GATE, OUTPUTS, Table, given, policy, with_options
+from grokcheck.cli.options import DEVICE, FORCE, GATE, OUTPUTS, Table, given, policy, with_options
 from grokcheck.cli.verdict import deliver
 from grokcheck.errors import InputError
 
@@ -36,7 +40,7 @@ RECIPE: Table = {
 LISTS: Table = {name: (str, text) for name, (_, text) in RECIPE.items()}
 
 
-@with_options(DEVICE, OUTPUTS)
+@with_options(DEVICE, OUTPUTS, FORCE)
 def demo(seed: int = 0, **options: Any) -> None:
     """Train a small network, watch it grok, and check it."""
 
@@ -68,33 +72,58 @@ def demo(seed: int = 0, **options: Any) -> None:
     deliver(train_and_check, options)
 
 
-@with_options(RECIPE, DEVICE)
+@with_options(RECIPE, DEVICE, FORCE)
 def train(
     out: Annotated[Path, Option(help="Where to save the run, as safetensors.")],
     resume: Annotated[Path | None, Option(help="Go on from this saved run, for --steps more.")] = None,
     prune: Annotated[str | None, Option(help="With --resume: neurons to remove first, such as 3,17.")] = None,
     **options: Any,
 ) -> None:
-    """Train a two-layer network and save the run. Exits 1 if it diverges."""
-    settings = given(options, RECIPE, DEVICE)
-    if out.is_dir():
-        raise InputError(f"--out {out} is a folder; give a file name")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    """Train a two-layer network and save the run. Exits 1 if it diverges. If interrupted, it saves the run so far."""
+    from grokcheck.support import outputs
+    from grokcheck.training.loop import Interrupted, continued, train_from
+    from grokcheck.training.recipe import Recipe
+
+    settings, force = given(options, RECIPE), bool(options["force"])
     if resume and "steps" not in settings:
         raise InputError("--resume needs --steps")
     if prune and not resume:
         raise InputError("--prune needs --resume")
     if resume:
-        run = grokcheck.resume(grokcheck.load_run(resume), prune=_values("prune", prune or "", int), **settings)
+        start = continued(grokcheck.load_run(resume), prune=_values("prune", prune or "", int), **settings)
     else:
-        run = grokcheck.train(**settings)
-    if run.status == "diverged" and resume and resume.resolve() == out.resolve():
-        out = out.with_stem(f"{out.stem}-diverged")  # keep the run that it came from
-    typer.echo(f"{run}\nsaved to {run.save(out)}")
-    raise typer.Exit(run.status == "diverged")
+        start = grokcheck.Run.untrained(Recipe.of(settings))
+    outputs.require(out, start.replaceable(at_end=True), force=force)
+    try:
+        with _term_interrupts():
+            run = train_from(start, options["device"])
+        status = int(run.status == "diverged")
+    except Interrupted as stop:
+        run, status = stop.run, 130
+    saved = run.save(out, force=True) if force and not status else run.save(_free_name(run, out))
+    typer.echo(f"{run}\nsaved to {saved}")
+    raise typer.Exit(status)
 
 
-@with_options(LISTS, DEVICE)
+def _free_name(run: "Run", out: Path) -> Path:
+    """`out`, unless it holds more than this run does. Then a name beside it, so that neither is lost."""
+    if not out.is_file() or not out.stat().st_size or run.replaceable().holds(out):
+        return out
+    numbered = (out.with_stem(f"{out.stem}-{run.status}" + f"-{n}" * (n > 1)) for n in itertools.count(1))
+    return next(path for path in numbered if not path.exists() or run.replaceable().holds(path))
+
+
+@contextlib.contextmanager
+def _term_interrupts() -> Iterator[None]:
+    """A scheduler's SIGTERM acts as Ctrl-C does."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@with_options(LISTS, DEVICE, FORCE)
 def sweep(
     out: Annotated[Path, Option(help="A folder for the runs and sweep.csv. Runs already there are kept.")],
     history: Annotated[bool, Option("--history", help="A CSV row for each logged step, not each run.")] = False,
@@ -102,11 +131,16 @@ def sweep(
     **options: Any,
 ) -> None:
     """Train every combination of comma-separated values, such as --seed 0,1,2. Exits 1 if a run fails."""
+    from grokcheck.support import outputs
+    from grokcheck.training.sweeps import TABLE
+
+    table = outputs.require(out / "sweep.csv", TABLE, force=bool(options["force"]))
     axes: dict[str, Any] = {name: _values(name, text, RECIPE[name][0]) for name, text in given(options, LISTS).items()}
     executor = _slurm(out / "slurm", slurm, options["device"]) if slurm else None
-    runs = grokcheck.sweep(executor=executor, directory=out, device=options["device"], **axes)
+    with _term_interrupts():
+        runs = grokcheck.sweep(executor=executor, directory=out, device=options["device"], **axes)
     diverged = sum(run.status == "diverged" for run in runs)
-    table = runs.to_csv(out / "sweep.csv", history=history)
+    runs.to_csv(table, history=history, keep=True, force=bool(options["force"]))
     typer.echo(f"{len(runs)} runs, of which {diverged} diverged, and {len(runs.failures)} failures; see {table}")
     raise typer.Exit(bool(diverged or runs.failures))
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
+from grokcheck.cli.destinations import keep_apart, withdraw_reports
 from grokcheck.cli.options import OUTPUTS, given
-from grokcheck.errors import InputError
 
 if TYPE_CHECKING:
     from grokcheck.results import Report
@@ -24,21 +24,17 @@ _COLOURS = {
 }
 
 
-def deliver(run: Callable[[], "Report"], options: dict[str, Any], inputs: Iterable[Path | None] = ()) -> NoReturn:
-    """Check the outputs first, so that no long run is wasted. Then run, print, write and exit."""
-    from grokcheck.reports.formats import load_report, save_report
-    from grokcheck.results import printable
+def deliver(
+    run: Callable[[], "Report"], options: dict[str, Any], inputs: Iterable[Path | None] = (), *, theory: bool = False
+) -> NoReturn:
+    """Try the outputs first, so that no long run is wasted. Then run, write, print and exit."""
+    from grokcheck.reports.formats import load_report, require_destination, save_report
 
-    outputs, baseline = given(options, OUTPUTS), options.get("baseline")
-    taken = [path.resolve() for path in (*inputs, baseline) if path]
+    outputs, baseline, force = given(options, OUTPUTS), options.get("baseline"), bool(options.get("force"))
+    used = [path for path in inputs if path]
+    keep_apart(outputs, [*used, baseline], force=force)
     for name, path in outputs.items():
-        if path.resolve() in taken:
-            raise InputError(f"--{name} would overwrite {path}, which this command also uses; give another path")
-        taken.append(path.resolve())
-        if name in ("report", "fragment"):
-            from grokcheck.reports import latex
-
-            latex.require_writable(path, fragment=name == "fragment")
+        require_destination(path, name, theory=theory, force=force, configs=[x for x in used if x.suffix == ".toml"])
     stored = load_report(baseline) if baseline else None
     report = run()
     if stored is not None:
@@ -46,14 +42,25 @@ def deliver(run: Callable[[], "Report"], options: dict[str, Any], inputs: Iterab
 
         report = against(report, stored)
     report.provenance["command"] = shlex.join(["grokcheck", *sys.argv[1:]])
+    try:
+        for name, path in outputs.items():
+            save_report(report, path, format=name, force=force)
+    except BaseException:
+        withdraw_reports(sys.argv[1:])  # so that those already written do not say that all went well
+        raise
+    finally:
+        _show(report, metrics=bool(options.get("metrics")))
+    raise typer.Exit(report.exit_status)
+
+
+def _show(report: "Report", *, metrics: bool) -> None:
+    from grokcheck.results import printable
+
     keys = ("file", "snapshot", "op", "p", "inputs", "recovered")
     if read := [f"{key} {report.provenance[key]}" for key in keys if key in report.provenance]:
         typer.echo(printable(", ".join(read)) + "\n")
-    if options.get("metrics"):
+    if metrics:
         typer.echo("".join(f"{printable(name):<24}{x}\n" for name, x in report.metrics.items() if x is not None))
     for line in str(report).splitlines():
         word = next(iter(line.split()), "")
         typer.echo(line.replace(word, typer.style(word, _COLOURS[word], bold=True), 1) if word in _COLOURS else line)
-    for name, path in outputs.items():
-        save_report(report, path, format=name)
-    raise typer.Exit(report.exit_status)

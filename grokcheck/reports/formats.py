@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,25 +12,47 @@ from xml.etree import ElementTree
 import numpy as np
 
 from grokcheck.errors import InputError, one_of
+from grokcheck.reports import documents, kinds
 from grokcheck.results import Evidence, Report, Result, Status, printable
-from grokcheck.support import files
+from grokcheck.support import files, outputs
 
 SCHEMA = 1
 MAX_BYTES = 2**27
 _BY_SUFFIX = {".json": "json", ".xml": "junit", ".md": "markdown", ".tex": "report", ".pdf": "report"}
 
 
-def save_report(report: Any, file: files.PathLike, *, format: str | None = None) -> Path:
+def save_report(report: Any, file: files.PathLike, *, format: str | None = None, force: bool = False) -> Path:
     """Write a report or a derivation. The suffix gives the format, unless `format` names one of
-    json, junit, markdown, report (LaTeX or PDF) and fragment."""
-    report = getattr(report, "report", report)
-    format = format or _BY_SUFFIX[one_of("report suffix", Path(file).suffix.lower(), _BY_SUFFIX)]
+    json, junit, markdown, report (LaTeX or PDF) and fragment.
+
+    Only an earlier output of the same kind is replaced, and never a project's baseline, unless `force`.
+    """
+    report, path = getattr(report, "report", report), Path(file)
+    format = one_of(
+        "format", format or _BY_SUFFIX[one_of("report suffix", path.suffix.lower(), _BY_SUFFIX)], kinds.REPORT
+    )
+    theory = any(hasattr(source, "theorems") for source in report.sources.values())
+    kind = require_destination(path, format, theory=theory, force=force)
     renderers = {"json": to_json, "junit": to_junit, "markdown": to_markdown}
-    if one_of("format", format, [*renderers, "report", "fragment"]) in renderers:
-        return files.write(file, renderers[format](report))
+    if format in renderers:
+        return outputs.write(path, renderers[format](report), kind, force=force)
     from grokcheck.reports import latex
 
-    return latex.write(report, Path(file), fragment=format == "fragment")
+    return latex.write(report, path, kind, fragment=format == "fragment", force=force)
+
+
+def require_destination(
+    path: Path, format: str, *, theory: bool = False, force: bool = False, configs: Iterable[Path] = ()
+) -> outputs.Kind:
+    """Raise unless a report, or with `theory` a derivation, can be saved there. Gives its kind."""
+    kind = (kinds.DERIVATION if theory else kinds.REPORT)[format]
+    if not force and path.exists() and (config := kinds.baseline_of(path, configs)):
+        raise InputError(f"will not overwrite {path}, which is the baseline of {config}; {outputs.OVERRIDE}")
+    if format in ("report", "fragment"):
+        documents.require(path, kind, fragment=format == "fragment", force=force)
+    else:
+        outputs.require(path, kind, force=force)
+    return kind
 
 
 def plain(value: Any) -> Any:

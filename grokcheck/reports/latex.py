@@ -1,11 +1,6 @@
-"""LaTeX reports: chooses the template and figures, and runs pdflatex. The templates hold no result."""
+"""LaTeX reports: chooses the template and figures. The templates hold no result."""
 
-import hashlib
 import io
-import re
-import shutil
-import subprocess
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,11 +11,10 @@ import numpy as np
 
 from grokcheck.certificates.certificate import rounded_down
 from grokcheck.checks.curves import Curve
-from grokcheck.errors import InputError
 from grokcheck.models.subject import Subject
-from grokcheck.reports import tex
+from grokcheck.reports import documents, keys, tex
 from grokcheck.results import Report
-from grokcheck.support import files
+from grokcheck.support import outputs
 from grokcheck.version import __version__
 
 if TYPE_CHECKING:
@@ -30,45 +24,20 @@ Drawing = tuple[Callable[[], "Figure"], str]  # with its caption, as LaTeX
 MAX_SUBJECTS_DRAWN = 12
 
 
-def require_writable(path: Path, *, fragment: bool) -> None:
-    suffixes = (".tex",) if fragment else (".tex", ".pdf")
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: the name must end in {' or '.join(suffixes)}")
-    if path.suffix.lower() == ".pdf" and not shutil.which("pdflatex"):
-        raise InputError(
-            "a PDF needs pdflatex: install TeX Live (on Debian, texlive-latex-base and "
-            "texlive-latex-recommended), or write FILE.tex, which needs nothing"
-        )
-
-
-def write(report: Report, path: Path, *, fragment: bool = False) -> Path:
+def write(report: Report, path: Path, kind: outputs.Kind, *, fragment: bool = False, force: bool = False) -> Path:
     """A .tex file gets its figures in a folder beside it. A fragment has none."""
-    require_writable(path, fragment=fragment)
-    if path.suffix.lower() == ".tex":
-        return _write_source(report, path, fragment)
-    with tempfile.TemporaryDirectory() as folder:
-        source = _write_source(report, Path(folder, "report.tex"), fragment=False)
-        compile_pdf(source)
-        return files.write(path, source.with_suffix(".pdf").read_bytes())
+    if fragment:
+        return outputs.write(path, _source(report, [], fragment=True), kind, force=force)
+    drawings = _drawings(report)
+
+    def source(names: list[str]) -> str:
+        return _source(report, [(name, caption) for name, (_, caption) in zip(names, drawings, strict=True)])
+
+    return documents.write(path, kind, source, [_as_pdf(draw()) for draw, _ in drawings], force=force)
 
 
-def compile_pdf(source: Path) -> None:
-    """Run pdflatex beside the source: twice, since tables find their widths in the first run."""
-    command = ["pdflatex", "-no-shell-escape", "-interaction=nonstopmode", "-halt-on-error", source.name]
-    for _ in range(2):
-        done = subprocess.run(command, cwd=source.parent, capture_output=True, stdin=subprocess.DEVNULL)
-        if done.returncode:
-            log = done.stdout.decode(errors="replace").split("\n!", 1)[-1][:600]  # from the first error on
-            raise InputError(f"pdflatex failed; are the recommended TeX packages installed?\n{log}")
-
-
-def _write_source(report: Report, path: Path, fragment: bool) -> Path:
+def _source(report: Report, pictures: list[tuple[str, str]], *, fragment: bool = False) -> str:
     derivation = next((x for x in report.sources.values() if hasattr(x, "theorems")), None)
-    pictures = []
-    for number, (draw, caption) in enumerate([] if fragment else _drawings(report), 1):
-        name = f"{_figure_folder(path)}/figure-{number}.pdf"
-        files.write(path.parent / name, _as_pdf(draw()))
-        pictures.append((name, caption))
     environment = jinja2.Environment(
         *("<%", "%>", "<<", ">>", "<#", "#>"),
         loader=jinja2.PackageLoader("grokcheck.reports"),
@@ -81,7 +50,7 @@ def _write_source(report: Report, path: Path, fragment: bool) -> Path:
         "text": tex.text,
         "value": tex.value,
         "formula": tex.formula,
-        "key": _key,
+        "keyed": keys.keyed,
         "bound": rounded_down,
     }
     context: dict[str, Any] = {"report": report, "pictures": pictures, "version": __version__}
@@ -96,18 +65,7 @@ def _write_source(report: Report, path: Path, fragment: bool) -> Path:
             "digits": numeric.DIGITS,
             "argument": partial(laurent.combine, angles=(symbols.A, symbols.B, symbols.C)),
         }
-    return files.write(path, environment.get_template(template).render(context))
-
-
-def _key(name: str) -> str:
-    """Safe within \\csname."""
-    return re.sub(r"[^A-Za-z0-9./-]", "-", name)
-
-
-def _figure_folder(path: Path) -> str:
-    """A name that TeX reads as it is, and that differs for different reports."""
-    safe = re.sub(r"[^A-Za-z0-9_-]", "-", path.stem)
-    return f"{safe}-figures" + f"-{hashlib.sha256(ascii(path.stem).encode()).hexdigest()[:8]}" * (safe != path.stem)
+    return environment.get_template(template).render(context)
 
 
 def _as_pdf(figure: "Figure") -> bytes:

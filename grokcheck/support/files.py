@@ -47,11 +47,20 @@ def sha256(file: PathLike) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def encoded(content: str | bytes) -> bytes:
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+
+
+def is_stream(path: Path) -> bool:
+    """Such as /dev/stdout, which is written to and never replaced."""
+    return path.is_char_device() or path.is_fifo()
+
+
 def write(file: PathLike, content: str | bytes) -> Path:
-    """Replace a file atomically, making its folder if need be."""
+    """Replace a file atomically, making its folder if need be. `outputs.write` first asks whose file it is."""
     path = Path(file)
-    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-    if path.is_char_device() or path.is_fifo():  # such as /dev/stdout, which must not be replaced
+    data = encoded(content)
+    if is_stream(path):
         path.write_bytes(data)
         return path
     target = path.resolve()

@@ -1,6 +1,7 @@
-"""Settings of the whole process: how threads share one, and two that decide the speed of blocked array code."""
+"""Settings of the whole process: how threads share one, interrupts, and two that decide the speed of array code."""
 
 import contextlib
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
@@ -31,6 +32,23 @@ def shared(setting: Callable[[], Iterator[None]]) -> Callable[[], contextlib.Abs
                     undo.close()
 
     return hold
+
+
+@contextlib.contextmanager
+def deferred_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C sets the event, so that work can stop at a sound point. A second one interrupts."""
+    asked = threading.Event()
+
+    def note(number: int, frame: object) -> None:
+        if asked.is_set():
+            raise KeyboardInterrupt
+        asked.set()
+
+    with contextlib.ExitStack() as undo:
+        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) is signal.default_int_handler:  # any other handler is left alone
+                undo.callback(signal.signal, number, signal.signal(number, note))
+        yield asked
 
 
 @cache

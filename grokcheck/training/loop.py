@@ -1,6 +1,7 @@
 """`train` and `resume`, on one loop that advances a stack of runs together."""
 
 import contextlib
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -15,13 +16,21 @@ from grokcheck.networks.waves import dominant_waves
 from grokcheck.support.backends import NUMPY, Device, Floats, backend, numeric, torch_device, whole
 from grokcheck.support.precision import full_precision, kept_thread_count
 from grokcheck.support.progress import track
-from grokcheck.support.runtime import one_numpy_thread, reuse_freed_memory
+from grokcheck.support.runtime import deferred_interrupt, one_numpy_thread, reuse_freed_memory
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import COLUMNS, Run
 from grokcheck.training.step import CONVOLUTION_FROM, Optimiser, blocks, gradient, score
 
 DIVERGED_LOSS = 1e8
 CHANGEABLE = ("lr", "lr_out", "weight_decay", "momentum", "dropout", "log_every", "stop_at")
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during training. `run` is the run so far, which can be saved and resumed."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"stopped at step {run.step}; this exception's `run` holds the work so far")
+        self.run = run
 
 
 def train(
@@ -36,7 +45,7 @@ def train(
     `p`, `width`, `train_fraction` and `steps` are required; `Recipe` lists the other options.
     `on_log` gets the run so far at each logged step.
     """
-    return _alone(Run.untrained(Recipe.of(options)), device, progress, on_log)
+    return train_from(Run.untrained(Recipe.of(options)), device, progress, on_log)
 
 
 def resume(
@@ -50,6 +59,11 @@ def resume(
     **changes: Any,
 ) -> Run:
     """A new run that goes on for `steps` more, with the neurons in `prune` removed for good."""
+    return train_from(continued(run, steps=steps, prune=prune, **changes), device, progress, on_log)
+
+
+def continued(run: Run, *, steps: int, prune: Any = (), **changes: Any) -> Run:
+    """The start of a resumed run."""
     if fixed := sorted(changes.keys() - CHANGEABLE):
         raise InputError(f"{', '.join(fixed)} cannot change on resuming; these can: {', '.join(CHANGEABLE)}")
     options = asdict(run.recipe) | {
@@ -65,17 +79,26 @@ def resume(
     # A neuron whose weights and moments are all zero has no gradient, so it stays removed.
     weights, moments = np.where(pruned, 0, run.weights), np.where(pruned, 0, run.moments)
     start = replace(run, recipe=Recipe.of(options), weights=weights, moments=moments, pruned=pruned)
-    return _alone(start, device, progress, on_log)
+    return replace(start, status="finished", ancestors=(*run.ancestors, run.identity))
 
 
-def _alone(start: Run, device: Device, progress: bool, on_log: Callable[[Run], None] | None) -> Run:
+def train_from(
+    start: Run, device: Device = None, progress: bool = True, on_log: Callable[[Run], None] | None = None
+) -> Run:
+    """Train to the end of the run's recipe."""
     stack = Stack([start], torch_device(device))
-    for _ in track(stack.advance(), len(stack.schedule), "Training", show=progress):
-        if on_log:
+    with deferred_interrupt() as stop:
+        for _ in track(stack.advance(stop), len(stack.schedule), "Training", show=progress):
             try:
-                on_log(stack.run(0))
+                if on_log:
+                    on_log(stack.run(0))
+            except KeyboardInterrupt:
+                stop.set()
+                break
             except SystemExit as error:
                 raise InputError(f"on_log called sys.exit({error.code!r}); stop_at ends a run early") from error
+    if stop.is_set():
+        raise Interrupted(stack.outcome(0))
     run = stack.run(0)
     if run.status == "diverged":
         warnings.warn(f"training diverged by step {run.step}; lower the learning rate", RuntimeWarning, 3)
@@ -106,15 +129,21 @@ class Stack:
         every = self.recipe.interval
         later = range(self.step - self.step % every + every, self.recipe.steps, every)
         self.schedule = sorted({self.step, *later, self.recipe.steps})
+        if starts[0].status == "interrupted" and self.step % every:
+            del self.schedule[0]  # a row that the unbroken run would not have
         self.log: list[Floats] = []
         self.ended: dict[int, Run] = {}
 
-    def advance(self) -> Iterator[None]:
-        """Train to the end, pausing after each logged step."""
+    def advance(self, stop: threading.Event | None = None) -> Iterator[None]:
+        """Train to the end, pausing after each logged step. Once `stop` is set, log the step reached and end."""
+        stop = stop or threading.Event()
         for target in self.schedule:
+            logged = self.step if self.log else None
             with self.computing():
-                while self.step < target:
+                while self.step < target and not stop.is_set():
                     self.take_step()
+                if self.step == logged:
+                    return
                 self.log.append(self._measure())
             for index, start in enumerate(self.starts):
                 row = dict(zip(COLUMNS, self.log[-1][:, index], strict=True))
@@ -151,6 +180,10 @@ class Stack:
         self.step += 1
         slope = gradient(self.weights, self.train, self.recipe, self._keep() if self.recipe.dropout else ())
         self.optimiser.update(self.weights, slope, self.step)
+
+    def outcome(self, index: int) -> Run:
+        """A run, once `advance` has ended."""
+        return self.run(index, "finished" if self.step == self.recipe.steps else "interrupted")
 
     def run(self, index: int, status: str = "finished") -> Run:
         if index in self.ended:

@@ -1,5 +1,6 @@
 """A training run as data, and its file format."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError
 from grokcheck.networks.mlp import MLP
 from grokcheck.networks.waves import structure
-from grokcheck.support import files
+from grokcheck.support import files, outputs
 from grokcheck.support.backends import Ints, Mask
 from grokcheck.training.recipe import Recipe
 
@@ -28,7 +29,8 @@ _ARRAYS = ("weights", "moments", "train_pairs", "train_labels", "pruned")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """`status` is "finished", "stopped" (at `stop_at`) or "diverged"; `history` maps COLUMNS to arrays."""
+    """`status` is "finished", "stopped" (at `stop_at`), "interrupted" or "diverged"; `history` maps COLUMNS to
+    arrays."""
 
     recipe: Recipe
     status: str
@@ -38,6 +40,7 @@ class Run:
     train_pairs: Ints
     train_labels: Ints
     pruned: Mask
+    ancestors: tuple[str, ...] = ()  # the `identity` of each run that this one was resumed from
 
     @classmethod
     def untrained(cls, recipe: Recipe) -> "Run":
@@ -83,13 +86,35 @@ class Run:
             f"{self.step}: train {last['train_acc']:.1%}, held out {last['test_acc']:.1%})"
         )
 
-    def save(self, file: files.PathLike) -> Path:
-        """Write the run atomically, as safetensors."""
+    @property
+    def identity(self) -> str:
+        """The same for the same training up to the same step, on any machine."""
+        return self._identity_at(self.step)
+
+    def _identity_at(self, step: int) -> str:
+        settings = {name: value for name, value in asdict(self.recipe).items() if value is not None}
+        facts = [settings, step, np.flatnonzero(self.pruned).tolist(), self.ancestors]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
+
+    def replaceable(self, *, at_end: bool = False) -> outputs.Kind:
+        """The files that this run may replace, now or once it is finished: those of itself, at most as far on."""
+
+        def recognises(path: Path) -> bool:
+            stored = load_run(path)
+            if stored.identity == self._identity_at(stored.step):
+                return at_end or stored.step <= self.step
+            return stored.identity in self.ancestors and (at_end or self.status != "diverged")
+
+        return outputs.Kind("this run at an earlier step, or a run that it was resumed from", recognises)
+
+    def save(self, file: files.PathLike, *, force: bool = False) -> Path:
+        """Write the run atomically, as safetensors. Without `force`, no other run or file is replaced."""
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         arrays |= {f"history.{name}": column for name, column in self.history.items()}
-        about = json.dumps({"format": FORMAT, "status": self.status, "recipe": asdict(self.recipe)})
+        about = {"format": FORMAT, "status": self.status, "recipe": asdict(self.recipe), "ancestors": self.ancestors}
         packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        return files.write(file, safetensors.numpy.save(packed, {"grokcheck": about}))
+        content = safetensors.numpy.save(packed, {"grokcheck": json.dumps(about)})
+        return outputs.write(file, content, self.replaceable(), force=force)
 
 
 def is_run(path: Path) -> bool:
@@ -112,7 +137,8 @@ def load_run(file: files.PathLike) -> Run:
                 raise InputError(f"it has format {about['format']!r}, from a later grokcheck; upgrade")
             recipe = Recipe.of(about["recipe"])
             history = {name: stored.get_tensor(f"history.{name}") for name in COLUMNS}
-            run = Run(recipe, about["status"], history, *map(stored.get_tensor, _ARRAYS))
+            arrays = {name: stored.get_tensor(name) for name in _ARRAYS}
+            run = Run(recipe, about["status"], history, **arrays, ancestors=tuple(about.get("ancestors", ())))
         if run.weights.shape != (3 * recipe.p, recipe.width):
             raise InputError("its weights do not have the shape that its recipe gives")
     except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:

@@ -2,10 +2,8 @@
 
 import contextlib
 import csv
-import hashlib
 import io
 import itertools
-import json
 import math
 import threading
 import warnings
@@ -19,10 +17,11 @@ import numpy as np
 import torch
 
 from grokcheck.errors import InputError
-from grokcheck.support import files
+from grokcheck.support import files, outputs
 from grokcheck.support.backends import Device, torch_device
 from grokcheck.support.precision import kept_thread_count
 from grokcheck.support.progress import track
+from grokcheck.training import store
 from grokcheck.training.loop import Stack, stack_key
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import COLUMNS, Run, load_run
@@ -30,6 +29,8 @@ from grokcheck.training.slurm import SubmititExecutor
 
 MAX_RUNS = 100_000
 STACK = {"cpu": 2**19, "cuda": 2**26}  # hidden activations in one stack
+_HEADER = [*Recipe.__dataclass_fields__, "status", *COLUMNS, "error"]
+TABLE = outputs.csv_kind("a sweep's table from grokcheck", _HEADER)
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,32 @@ class Sweep(Sequence[Run]):
             rows += [about | dict(zip(COLUMNS, x, strict=True)) for x in list(logged)[0 if history else -1 :]]
         return rows + [_settings(recipe) | {"status": "failed", "error": why} for recipe, why in self.failures]
 
-    def to_csv(self, file: files.PathLike, *, history: bool = False) -> Path:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, [*Recipe.__dataclass_fields__, "status", *COLUMNS, "error"])
-        writer.writeheader()
+    def to_csv(self, file: files.PathLike, *, history: bool = False, keep: bool = False, force: bool = False) -> Path:
+        """It replaces only an earlier sweep's table, unless `force`. With `keep`, that table's other runs stay."""
         # A spreadsheet would run "-a-b" as a formula; in brackets it is text, and the same operation.
         rows = self.rows(history=history)
-        writer.writerows(row | {"op": f"({row['op']})"} if row["op"].strip()[0] == "-" else row for row in rows)
-        return files.write(file, text.getvalue())
+        rows = [row | {"op": f"({row['op']})"} if row["op"].strip()[0] == "-" else row for row in rows]
+        if keep and TABLE.holds(Path(file)):
+            present = set(map(_recipe_cells, rows))
+            with open(file, encoding="utf-8-sig", newline="") as stream:
+                rows = [row for row in csv.DictReader(stream) if _recipe_cells(row) not in present] + rows
+        text = io.StringIO()
+        writer = csv.DictWriter(text, _HEADER, extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)
+        return outputs.write(file, text.getvalue(), TABLE, force=force)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A run to train, and the file for it. Past step 0, that file holds its interrupted start."""
+
+    recipe: Recipe
+    file: Path | None = None
+    step: int = 0
+
+    def start(self) -> Run:
+        return load_run(self.file) if self.file and self.step else Run.untrained(self.recipe)
 
 
 def sweep(
@@ -81,11 +100,19 @@ def sweep(
     `executor` is any `concurrent.futures.Executor`, or one of submitit's.
     With `directory`, each run is saved as it finishes, and runs already there are not repeated.
     """
-    axes = {name: list(x) if isinstance(x, list | tuple | range | np.ndarray) else [x] for name, x in options.items()}
+    axes = {name: _axis(name, values) for name, values in options.items()}
     if not 0 < (count := math.prod(map(len, axes.values()))) <= MAX_RUNS:
         raise InputError(f"a sweep must have from 1 to {MAX_RUNS:,} runs, not {count:,}")
     recipes = [Recipe.of(dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values())]
     return run_all(recipes, executor, directory, device, progress)
+
+
+def _axis(name: str, values: object) -> list[Any]:
+    if not isinstance(values, list | tuple | range | np.ndarray):
+        return [values]
+    if len(values[: MAX_RUNS + 1]) > MAX_RUNS:  # a range may be too long even to count
+        raise InputError(f"a sweep must have from 1 to {MAX_RUNS:,} runs, and {name} alone gives more")
+    return list(values)
 
 
 def run_all(
@@ -98,11 +125,17 @@ def run_all(
     place = torch.device("cpu" if device in (None, "numpy") else device) if executor else torch_device(device)
     folder = None if directory is None else Path(directory).resolve()
     done: dict[Recipe, Run | str] = {}
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)  # a bad path should fail before any training
-        done |= {recipe: load_run(path) for recipe in recipes if (path := _file(folder, recipe)).exists()}
+    jobs = []
+    for recipe in dict.fromkeys(recipes):
+        file, stored = store.find(folder, recipe) if folder else (None, None)
+        if stored and stored.status != "interrupted":
+            done[recipe] = stored
+        else:
+            jobs.append(_Job(recipe, file, stored.step if stored else 0))
+    if folder and jobs:
+        outputs.require_folder(folder)
     workers = torch.get_num_threads() if place.type == "cpu" else 1
-    stacks = _stacks([recipe for recipe in dict.fromkeys(recipes) if recipe not in done], place, workers)
+    stacks = _stacks(jobs, place, workers)
     with contextlib.ExitStack() as context:
         stop = None
         context.enter_context(kept_thread_count())
@@ -110,11 +143,11 @@ def run_all(
             executor, stop = context.enter_context(_threads(min(workers, len(stacks)) or 1))
         elif type(executor).__module__.startswith("submitit"):
             executor = context.enter_context(SubmititExecutor(executor))
-        futures = {executor.submit(_train_stack, stack, str(place), folder, stop): stack for stack in stacks}
+        futures = {executor.submit(_train_stack, stack, str(place), stop): stack for stack in stacks}
         for future in futures:
             context.callback(future.cancel)
         for future in track(as_completed(futures), len(futures), "Sweeping", show=progress):
-            error, stack = future.exception(), futures[future]
+            error, stack = future.exception(), [job.recipe for job in futures[future]]
             done |= zip(stack, [_describe(error)] * len(stack) if error else future.result(), strict=True)
     found = [(recipe, done[recipe]) for recipe in recipes]
     failures = [(recipe, why) for recipe, why in found if isinstance(why, str)]
@@ -135,37 +168,39 @@ def _threads(workers: int) -> Iterator[tuple[Executor, threading.Event]]:
         pool.shutdown(cancel_futures=True)
 
 
-def _stacks(recipes: list[Recipe], device: torch.device, workers: int) -> list[list[Recipe]]:
-    groups: dict[Any, list[Recipe]] = {}
-    for recipe in recipes:
-        groups.setdefault(stack_key(recipe), []).append(recipe)
+def _stacks(jobs: list[_Job], device: torch.device, workers: int) -> list[list[_Job]]:
+    groups: dict[Any, list[_Job]] = {}
+    for job in jobs:
+        groups.setdefault((stack_key(job.recipe), job.step), []).append(job)
     stacks = []
     for group in groups.values():
-        most = max(1, STACK.get(device.type, STACK["cpu"]) // (group[0].train_size * group[0].width))
+        most = max(1, STACK.get(device.type, STACK["cpu"]) // (group[0].recipe.train_size * group[0].recipe.width))
         count = math.ceil(len(group) / most)
         if len(groups) < 2 * workers:  # too few groups to keep every core busy to the end
             count = min(len(group), workers * math.ceil(count / workers))
         stacks += [group[start::count] for start in range(count)]
-    return sorted(stacks, key=lambda x: -len(x) * x[0].train_size * x[0].width * x[0].p * x[0].steps)
+    return sorted(stacks, key=_work, reverse=True)
 
 
-def _train_stack(
-    recipes: list[Recipe], device: str, folder: Path | None, stop: threading.Event | None
-) -> list[Run | str]:
+def _work(stack: list[_Job]) -> int:
+    recipe = stack[0].recipe
+    return len(stack) * recipe.train_size * recipe.width * recipe.p * recipe.steps
+
+
+def _train_stack(jobs: list[_Job], device: str, stop: threading.Event | None) -> list[Run | str]:
     """Each run, or the error that it raised. If a stack fails, its runs are tried one by one."""
     try:
-        stack = Stack([Run.untrained(recipe) for recipe in recipes], torch_device(device))
-        for _ in stack.advance():
-            if stop and stop.is_set():
-                return []
-        runs = [stack.run(index) for index in range(len(recipes))]
+        stack = Stack([job.start() for job in jobs], torch_device(device))
+        for _ in stack.advance(stop):
+            pass
+        runs = [stack.outcome(index) for index in range(len(jobs))]
     except Exception as error:
-        if len(recipes) == 1:
+        if len(jobs) == 1:
             return [_describe(error)]
-        return [outcome for recipe in recipes for outcome in _train_stack([recipe], device, folder, stop)]
-    if folder:
-        for run in runs:
-            run.save(_file(folder, run.recipe))
+        return [outcome for job in jobs for outcome in _train_stack([job], device, stop)]
+    for job, run in zip(jobs, runs, strict=True):
+        if job.file:
+            run.save(job.file)
     return list(runs)
 
 
@@ -173,12 +208,8 @@ def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def _file(folder: Path, recipe: Recipe) -> Path:
-    """Named by the options that differ from their defaults, so that adding an option renames nothing."""
-    fields = Recipe.__dataclass_fields__
-    chosen = {name: value for name, value in asdict(recipe).items() if value != fields[name].default}
-    digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:16]
-    return folder / f"p{recipe.p}-width{recipe.width}-seed{recipe.seed}-{digest}.safetensors"
+def _recipe_cells(row: dict[str, Any]) -> tuple[str, ...]:
+    return tuple("" if row[name] is None else str(row[name]) for name in Recipe.__dataclass_fields__)
 
 
 def _settings(recipe: Recipe) -> dict[str, Any]:
