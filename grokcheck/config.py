@@ -76,6 +76,9 @@ class CurvesEntry(Entry):
     files: list[str]
     accept: list[str] = ["grokked"]
     min_rate: float | None = None
+    threshold: float | None = None
+    columns: str | list[str | int] | None = None
+    run: str | int | None = None
     held_out: str | None = None
     percent: bool | None = None
 

@@ -151,12 +151,16 @@ def test_one_bad_row(row, op, failures):
         (log(), "grokked"),
         (log(fit=100, generalise=200), "grokked"),
         (log(fit=100, generalise=200, every=100), "immediate"),
-        (log(fit=1000, generalise=1950), "immediate"),
+        (log(fit=1000, generalise=1450), "immediate"),
+        (log(fit=1000, generalise=1500), "grokked"),
+        (log(fit=6400, generalise=12780, end=13000, every=20), "grokked"),
         (log(fit=100, generalise=100), "immediate"),
         (log(fit=10**9), "immediate"),
         (log(test_acc=np.linspace(0.95, 1, 41)), "immediate"),
         (log(generalise=10**9), "memorised"),
-        (log(test_acc=np.linspace(0, 0.989, 41)), "memorised"),
+        (log(test_acc=np.linspace(0, 0.989, 41)), "partial"),
+        (log(test_acc=np.linspace(0, 0.9, 41)), "partial"),
+        (log(test_acc=np.linspace(0, 0.899, 41)), "memorised"),
         (log(fit=10**9, generalise=10**9), "unfitted"),
         (log(test_acc=np.r_[log()["test_acc"][:-1], 0.89]), "collapsed"),
         (log(test_acc=np.r_[log()["test_acc"][:-1], 0.9]), "grokked"),
@@ -166,6 +170,14 @@ def test_outcomes(curve, outcome):
     report = audit_curves(curve)
     assert (report["curve.outcome"].value, report.passed) == (outcome, outcome == "grokked")
     assert audit_curves(curve, accept=[outcome])
+
+
+def test_a_threshold_for_noisy_labels():
+    noisy = log(train_acc=0.82 * log()["train_acc"], test_acc=0.81 * log()["test_acc"])
+    outcomes = [audit_curves(noisy, threshold=x)["curve.outcome"].value for x in (0.99, 0.82, 0.8)]
+    assert outcomes == ["unfitted", "memorised", "grokked"]
+    with pytest.raises(InputError, match="threshold must be"):
+        audit_curves(noisy, threshold=80)
 
 
 def test_steps_delay_and_their_limits(grokked):
@@ -181,7 +193,8 @@ def test_steps_delay_and_their_limits(grokked):
 
 
 def test_a_log_that_ends_in_nan_does_not_pass():
-    assert failed(audit_curves(log(test_acc=np.r_[log()["test_acc"][:-2], np.nan, np.nan]))) == {"curve.complete"}
+    report = audit_curves(log(test_acc=np.r_[log()["test_acc"][:-2], np.nan, np.nan]))
+    assert (report["curve.outcome"].value, failed(report)) == ("diverged", {"curve.outcome", "curve.complete"})
     assert audit_curves(log(test_acc=np.r_[log()["test_acc"][:-1], np.nan]))
 
 
@@ -218,10 +231,9 @@ def test_other_forms_of_log():
         (log(val_acc=log()["train_acc"]), "--held-out"),
         (log(train_acc=100 * log()["train_acc"]), "percent"),
         (log(test_acc=1000 * log()["test_acc"], train_acc=np.full(41, 50)), "from 0 to 100"),
-        (log(step=np.arange(41) % 21), "two values"),
+        (log(step=np.arange(41) // 3), "two values"),
         (log(test_acc=np.full(41, np.nan)), "no held-out accuracy"),
-        (log(test_acc=[1.0]), "1 values for 41"),
-        ({"train_acc": [1], "test_acc": [1]}, "no step"),
+        (log(test_acc=[1.0]), "has 1 values"),
         (3, "a log is"),
     ],
 )
@@ -306,8 +318,8 @@ def test_what_counts_as_a_zero_output(loss, accuracy, p, stuck):
 
 
 def test_two_runs_have_a_rate_and_its_limit_is_met_exactly():
-    low = audit_curves(log(), log())["curve.rate"].witness["interval"][0]
-    assert audit_curves(log(), log(), min_rate=low, accept="grokked")
+    low = audit_curves(log(), log(fit=200))["curve.rate"].witness["interval"][0]
+    assert audit_curves(log(), log(fit=200), min_rate=low, accept="grokked")
 
 
 def test_a_log_that_starts_fitted_or_has_one_held_out_value():

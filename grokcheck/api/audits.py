@@ -1,20 +1,19 @@
 """`audit_data` and `audit_curves`."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from grokcheck.algebra.task import Task
 from grokcheck.checks import curves, data
 from grokcheck.checks.families import CURVE_CHECKS
+from grokcheck.checks.outcomes import LEARNT, OUTCOMES, Curve
 from grokcheck.checks.policy import Policy
 from grokcheck.checks.provenance import hashes, provenance
 from grokcheck.errors import InputError, integer, one_of, real
-from grokcheck.readers.logs import read_log
-from grokcheck.readers.rows import read_rows
+from grokcheck.readers.examples import Rows
+from grokcheck.readers.logs import log_files, read_logs
+from grokcheck.readers.rows import joined, read_splits
 from grokcheck.results import Report, Status
 from grokcheck.support import files
 
@@ -22,51 +21,60 @@ from grokcheck.support import files
 def audit_data(
     train: Any, test: Any = None, *, p: int, op: str = "a+b", corruption: float = 0.0, **policy: Any
 ) -> Report:
-    """Audit rows of a, b and label, from files or arrays. `corruption` is the declared share of wrong
-    training labels. Also takes `select`, `limits`, `waive`, `strict` and `extra`, as `check` does."""
+    """Audit rows of a, b and label, from files or arrays. `train` may hold both splits. `corruption` is the declared
+    share of wrong training labels. Also takes `select`, `limits`, `waive`, `strict` and `extra`, as `check` does."""
     rules, task = Policy(**policy), Task(p, op)
     checks = rules.checks(data.CHECKS)
-    parts = [read_rows(source) for source in (train, test) if source is not None]
-    dataset = data.Dataset(task, np.concatenate(parts), len(parts[0]), real("corruption", corruption, 0, 1))
+    parts = _examples(train, test, task.p, operands=2)
+    dataset = data.Dataset(task, joined(parts), len(parts[0]), real("corruption", corruption, 0, 1))
     results = rules.run(checks, dataset, str(train) if files.is_path(train) else "")
     return rules.report(results, provenance=provenance(p=task.p, op=op, **hashes(train, test)))
+
+
+def _examples(train: Any, test: Any, p: int, operands: int) -> list[Rows]:
+    """The training rows, then any held-out ones."""
+    name, first = train if files.is_path(train) else "the data", read_splits(train, p, operands)
+    if not (training := first.train or first.rest):
+        raise InputError(f"{name}: there are no training rows")
+    parts = [training, first.held_out] if first.held_out else [training]
+    if test is not None:
+        second = read_splits(test, p, operands)
+        if not (held_out := second.held_out or second.rest):
+            raise InputError(f"{test if files.is_path(test) else 'test'}: there are no held-out rows")
+        if not (first.held_out and first.held_out.array.tobytes() == held_out.array.tobytes()):
+            parts.append(held_out)
+    if training.labels is None and len(parts) == 1:
+        raise InputError(f"{name}: needs three columns, a, b and label; or the test rows too, to audit the split alone")
+    return parts
 
 
 def audit_curves(
     *logs: Any,
     accept: Sequence[str] = ("grokked",),
     min_rate: float | None = None,
+    threshold: float = LEARNT,
     p: int | None = None,
+    columns: str | Sequence[str | int] | None = None,
+    run: str | int | None = None,
     held_out: str | None = None,
     percent: bool | None = None,
     **policy: Any,
 ) -> Report:
-    """Audit training logs: files, runs, lists of rows or mappings of columns.
+    """Audit training logs: files, trackers' folders, runs, lists of rows or mappings of columns.
 
-    With `min_rate`, the gate is on the grokking rate and not on single runs. Also takes `select`,
-    `limits`, `waive`, `strict` and `extra`, as `check` does.
+    `threshold` is the accuracy at which a run has fitted or generalised. `columns` gives the step, training and
+    held-out columns where their names do not, and `run` one of several in a file. With `min_rate`, the gate is on
+    the grokking rate and not on single runs. Also takes `select`, `limits`, `waive`, `strict` and `extra`, as
+    `check` does.
     """
-    if len(logs) == 1 and isinstance(logs[0], Sequence) and not files.is_path(logs[0]) and not _is_rows(logs[0]):
-        if getattr(logs[0], "failures", None):
-            raise InputError("some of this sweep's runs failed, and a rate must not leave them out; run it again")
-        logs = tuple(logs[0])
-    if not logs:
-        raise InputError("give at least one log")
     rules = Policy(**policy)
     if min_rate is not None:
         rules = replace(rules, limits={**rules.limits, "curve.rate": real("min_rate", min_rate, 0, 1)})
     checks = rules.checks(CURVE_CHECKS)
-    accepted = tuple(one_of("outcome", x, curves.OUTCOMES) for x in ([accept] if isinstance(accept, str) else accept))
-    modulus = None if p is None else integer("p", p, 2)
-    paths = [os.path.realpath(log) for log in logs if files.is_path(log)]
-    if len(set(paths)) < len(paths):
-        raise InputError("a log is given twice, which would count one run as two")
-    runs = {
-        str(log) if files.is_path(log) else f"run {index}": curves.Curve(
-            read_log(log, held_out=held_out, percent=percent), accepted, modulus
-        )
-        for index, log in enumerate(logs, 1)
-    }
+    accepted = tuple(one_of("outcome", x, OUTCOMES) for x in ([accept] if isinstance(accept, str) else accept))
+    modulus, level = None if p is None else integer("p", p, 2), real("threshold", threshold, 0.5, 1)
+    found = read_logs(*logs, columns=columns, run=run, held_out=held_out, percent=percent)
+    runs = {log.name: Curve(log, accepted, modulus, level) for log in found}
     of_all = [check for check in checks if check in curves.RATE_CHECKS]
     gated = "curve.rate" in rules.limits and bool(of_all)
     results = []
@@ -77,8 +85,5 @@ def audit_curves(
             results.append(result)
     if gated or len(runs) > 1:
         results += rules.run(of_all, list(runs.values()), "all runs")
-    return rules.report(results, provenance=provenance(**hashes(*logs)), sources=runs)
-
-
-def _is_rows(log: Sequence[Any]) -> bool:
-    return bool(log) and isinstance(log[0], Mapping) and not all(map(np.iterable, log[0].values()))
+    read = {"threshold": level, "columns": {log.name: list(log.columns) for log in found}}
+    return rules.report(results, provenance=provenance(**read, **hashes(*log_files(*logs))), sources=runs)

@@ -9,15 +9,15 @@ from grokcheck.api.audits import audit_curves, audit_data
 from grokcheck.api.checking import check
 from grokcheck.checks import data
 from grokcheck.checks.catalogue import Check
-from grokcheck.checks.curves import Curve
 from grokcheck.checks.families import CATALOGUE, CURVE_CHECKS, MODEL_CHECKS
+from grokcheck.checks.outcomes import Curve
 from grokcheck.checks.policy import UNCHECKED, Policy, Waiver, apply_waivers, known, known_limits
 from grokcheck.checks.provenance import provenance
 from grokcheck.checks.regression import against
 from grokcheck.config import CurvesEntry, DataEntry, Entry, Folder, ModelEntry, Project, find_project, read_project
 from grokcheck.errors import InputError
 from grokcheck.models import importing
-from grokcheck.readers.rows import read_rows
+from grokcheck.readers.rows import read_training
 from grokcheck.reports.formats import load_report
 from grokcheck.results import Report, Result, Status
 from grokcheck.support import files
@@ -53,7 +53,7 @@ class _Runner:
         self.project, self.folder, self.extra, self.device = project, folder, extra, device
         self.entries: set[str] = set()
         self.subjects: set[str] = set()
-        self.mislabelled: set[str] = set()  # files for which data.labels has failed
+        self.mislabelled: dict[str, int] = {}  # files for which data.labels has failed, with their p
 
     def run(self) -> Report:
         audits = [self._data(entry) for entry in self.project.data]  # first, since a model may train on them
@@ -67,7 +67,7 @@ class _Runner:
         family = [*MODEL_CHECKS, *self.extra]
         settings = self._settings(entry, family, "file")
         if settings.get("train") in self.mislabelled:  # the audit has said so, and the pairs are still the model's
-            settings["train"] = read_rows(settings["train"])[:, :2]
+            settings["train"] = read_training(settings["train"], self.mislabelled[settings["train"]]).inputs
         parts = []
         for file in self.folder.expand([entry.file]) if entry.file else [None]:
             written = self.folder.as_written(file)
@@ -83,7 +83,7 @@ class _Runner:
         with _blaming(name):
             report = audit_data(**settings)
         if any(result.id == "data.labels" for result in report.failures):
-            self.mislabelled.add(settings["train"])
+            self.mislabelled[settings["train"]] = settings["p"]
         return self._judged(entry, [self._named(name, report)])
 
     def _curves(self, entry: CurvesEntry) -> Report:

@@ -1,66 +1,17 @@
 """Did the run grok? Judged on the whole logged curve."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from grokcheck.checks.catalogue import NOT_NEGATIVE, SHARE, Check, Finding, declare
-from grokcheck.readers.logs import Log, Series
+from grokcheck.checks.outcomes import Curve, Progress
+from grokcheck.readers.logs.series import COUNTED
 from grokcheck.results import Evidence, Status
 
 CHECKS: list[Check] = []
 RATE_CHECKS: list[Check] = []
-OUTCOMES = ("grokked", "immediate", "memorised", "unfitted", "collapsed")
-LEARNT, LOST = 0.99, 0.9  # accuracies
-DELAY = 2.0  # the least ratio of the generalisation step to the fit step
 CONFIDENCE = 0.95
-
-
-@dataclass(frozen=True)
-class Curve:
-    log: Log
-    accept: tuple[str, ...] = ("grokked",)
-    p: int | None = None
-
-    def lacks(self, need: str) -> str | None:
-        if need == "generalised" and self.generalise_step is None:
-            return f"held-out accuracy never reached 99% (best: {self.log.held_out.values.max():.1%})"
-        if need == "fitted" and self.fit_step is None:
-            return f"training accuracy never reached 99% (best: {self.log.train.values.max():.1%})"
-        return "the log has no training loss" if need == "loss" and self.log.loss is None else None
-
-    @cached_property
-    def fit_step(self) -> float | None:
-        return self.log.train.first(LEARNT)
-
-    @cached_property
-    def generalise_step(self) -> float | None:
-        return self.log.held_out.first(LEARNT)
-
-    @cached_property
-    def outcome(self) -> str:
-        fit, generalise, held = self.fit_step, self.generalise_step, self.log.held_out
-        if generalise is None:
-            return "unfitted" if fit is None else "memorised"
-        if held.values[-1] < LOST:
-            return "collapsed"
-        if fit is None:
-            return "immediate"
-        # A delay needs a logged step, after the fit, at which the model had still not generalised.
-        seen_waiting = ((held.steps > fit) & (held.steps < generalise) & (held.values < LOST)).any()
-        return "grokked" if seen_waiting and generalise >= DELAY * fit else "immediate"
-
-    @property
-    def accepted(self) -> bool:
-        return self.outcome in self.accept and self.complete
-
-    @property
-    def complete(self) -> bool:
-        steps = self.log.held_out.steps
-        return bool(self.log.last_step - steps[-1] <= np.diff(steps).max(initial=0))
 
 
 @declare(CHECKS, "curve.outcome", adjustable=False)
@@ -69,44 +20,55 @@ def outcome(curve: Curve, limit: None) -> Finding:
 
     Why: generalising at once is not grokking, and neither is a run that later falls apart.
 
-    Failure: the message gives the outcome; docs/audits.md defines each.
+    Failure: the message gives the outcome; docs/audits.md defines each. It is undecided where only a
+    loss is logged for the held-out set, and ends too high to rule out an output of zero.
     """
-    log, fit, generalise = curve.log, curve.fit_step, curve.generalise_step
-    end = f"held-out accuracy {log.held_out.values[-1]:.1%} at step {log.held_out.steps[-1]:.10g}"
+    train, held, name = curve.train, curve.held_out, curve.outcome
+    end = f"{held.name} {held.shown(-1)} at step {held.series.steps[-1]:.10g}"
     why = {
         "grokked": f"generalised long after fitting; {end}",
         "immediate": f"no delay is shown between fitting and generalising; {end}",
+        "partial": f"ends short of {held.goal}, with {end}",
         "memorised": f"fitted but unfinished, with {end}",
-        "unfitted": f"training accuracy never reached 99%; {end}",
+        "unfitted": f"{train.name} never reached {train.goal}; {end}",
         "collapsed": f"generalised, then fell to {end}",
-    }[curve.outcome]
-    message = f"{curve.outcome}: {why}" + f" (accepted: {', '.join(curve.accept)})" * (
-        curve.outcome not in curve.accept
-    )
-    witness = {"fit_step": _step(fit), "generalise_step": _step(generalise)}
-    return Finding(curve.outcome in curve.accept, curve.outcome, message, witness, list(curve.accept))
+        "diverged": f"the log is NaN or empty from step {curve.log.diverged_at or 0:.10g}; {end}",
+    }[name]
+    accepted = name in curve.accept
+    notes = [f"{name}: {why}" + f" (accepted: {', '.join(curve.accept)})" * (not accepted)]
+    witness: dict[str, object] = {"fit_step": _step(curve.fit_step), "generalise_step": _step(curve.generalise_step)}
+    if by_loss := [part.name for part in (train, held) if part.loss_at_start]:
+        witness["judged_by"] = by_loss
+        judged = "losses alone" if len(by_loss) == 2 else by_loss[0]
+        notes.append(f"judged on {judged}: a loss that falls does not prove an accuracy")
+    if curve.log.unit == COUNTED:
+        notes.append("the log has no steps, so its entries are counted from 0")
+    if accepted and curve.may_be_zero_output:
+        notes.append("a squared error of this size is also what an output of zero scores; log held-out accuracy")
+    status = Status.UNDECIDED if accepted and curve.may_be_zero_output else accepted
+    return Finding(status, name, "\n".join(notes), witness, list(curve.accept))
 
 
 @declare(CHECKS, "curve.fit-step", bounds=NOT_NEGATIVE)
 def fit_step(curve: Curve, limit: float | None) -> Finding:
-    """The first logged step with 99% training accuracy, with the interval since the log before it.
+    """The first logged step with 99% training accuracy, or your threshold, with the interval since the log before it.
 
     Why: a step is known only to within that interval. There is no limit unless you set one.
 
     Failure: the run had not fitted by your limit.
     """
-    return _reached(curve.log.train, curve.fit_step, limit, curve.lacks("fitted"))
+    return _reached(curve.train, limit)
 
 
 @declare(CHECKS, "curve.generalise-step", bounds=NOT_NEGATIVE)
 def generalise_step(curve: Curve, limit: float | None) -> Finding:
-    """The first logged step with 99% held-out accuracy, with the interval since the log before it.
+    """The first logged step with 99% held-out accuracy, or your threshold, with the interval since the log before it.
 
     Why: a run that ends sooner has no such step; it is unfinished, and its outcome says so.
 
     Failure: the run had not generalised by your limit.
     """
-    return _reached(curve.log.held_out, curve.generalise_step, limit, curve.lacks("generalised"))
+    return _reached(curve.held_out, limit)
 
 
 @declare(CHECKS, "curve.delay", needs=("fitted", "generalised"), bounds=NOT_NEGATIVE)
@@ -131,13 +93,15 @@ def dips(curve: Curve, limit: float | None) -> Finding:
 
     Failure: more dips than your limit.
     """
-    after = curve.log.held_out.steps >= (curve.generalise_step or 0)
-    steps, values = curve.log.held_out.steps[after], curve.log.held_out.values[after]
-    recoveries = np.flatnonzero((values[:-1] < LOST) & (values[1:] >= LOST))
+    held = curve.held_out
+    start = int(np.searchsorted(held.series.steps, curve.generalise_step or 0))
+    steps, low = held.series.steps[start:], held.is_low[start:]
+    recoveries = np.flatnonzero(low[:-1] & ~low[1:])
     if not len(recoveries):
         return Finding(True, 0, "no dip and recovery after generalising")
-    lowest = values[: recoveries[-1] + 1].argmin()
-    message = f"{len(recoveries)} dips with recovery; the lowest is {values[lowest]:.1%} at step {steps[lowest]:.10g}"
+    lowest = int(held.series.values[start:][: recoveries[-1] + 1].argmin())
+    worst = held.shown(start + lowest)
+    message = f"{len(recoveries)} dips with recovery; the worst is {worst} at step {steps[lowest]:.10g}"
     return Finding(limit is None or len(recoveries) <= limit, len(recoveries), message, _step(steps[lowest]))
 
 
@@ -149,7 +113,6 @@ def zero_output(curve: Curve, limit: None) -> Finding:
 
     Failure: weight decay is too strong, or the initial weights are too small.
     """
-    assert curve.log.loss is not None
     tail = curve.log.loss.values[-max(2, len(curve.log.loss.values) // 10) :]
     loss, accuracy = float(tail[-1]), curve.log.train.values[-1]
     if 0 < loss < 20 and len(tail) > 1 and np.ptp(tail) <= 0.01 * loss:
@@ -166,10 +129,10 @@ def complete(curve: Curve, limit: None) -> Finding:
 
     Why: a run that diverges logs NaN, and its last real value would hide that.
 
-    Failure: the log goes on for more than one interval after its last held-out value.
+    Failure: the log goes NaN, or goes on for more than one interval after its last held-out value.
     """
-    last = curve.log.held_out.steps[-1]
-    message = f"held-out accuracy is logged to step {last:.10g} of {curve.log.last_step:.10g}"
+    last = curve.held_out.series.steps[-1]
+    message = f"{curve.held_out.name} is logged to step {last:.10g} of {curve.log.last_step:.10g}"
     return Finding(curve.complete, _step(last), message + "; did the run diverge?" * (not curve.complete))
 
 
@@ -203,16 +166,17 @@ def exact_interval(successes: int, trials: int) -> tuple[float, float]:
     return float(low), float(betaincinv(successes + 1, failures, 1 - tail) if failures else 1.0)
 
 
-def _step(step: float | None) -> Any:
+def _step(step: float | None) -> float | None:
     return step if step is None else int(step) if float(step).is_integer() else float(step)
 
 
-def _reached(series: Series, step: float | None, limit: float | None, never: str | None) -> Finding:
-    if step is None:
-        return Finding(Status.SKIP if limit is None else False, None, never or "")
-    before = series.steps[series.steps < step]
+def _reached(progress: Progress, limit: float | None) -> Finding:
+    if (step := progress.step) is None:
+        return Finding(Status.SKIP if limit is None else False, None, progress.shortfall or "")
+    before = progress.series.steps[progress.series.steps < step]
     interval = _step(step - before[-1]) if len(before) else None
     known_to = "the first one logged" if interval is None else f"logging interval {interval:.10g}"
+    known_to += f"; {progress.name} at most {progress.goal}" * bool(progress.loss_at_start)
     return Finding(
         limit is None or step <= limit, _step(step), f"step {step:.10g} ({known_to})", {"interval": interval}
     )

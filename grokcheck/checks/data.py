@@ -1,5 +1,8 @@
 """Is the dataset what it is said to be?"""
 
+import functools
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +10,8 @@ import numpy as np
 
 from grokcheck.algebra.task import UNDEFINED, Task
 from grokcheck.checks.catalogue import NOT_NEGATIVE, SHARE, Check, Finding, declare
+from grokcheck.checks.coverage import absent_patterns
+from grokcheck.readers.examples import MAX_ROWS, Rows
 from grokcheck.results import Status
 from grokcheck.support.backends import Ints, Mask
 
@@ -19,29 +24,45 @@ class Dataset:
     """The training rows, then any test rows."""
 
     task: Task
-    rows: Ints  # (n, 3)
+    examples: Rows
     train_size: int
     corruption: float
 
     def lacks(self, need: str) -> str | None:
-        return "needs the test rows" if need == "test" and len(self.rows) == self.train_size else None
+        return {
+            "test": "needs the test rows" if len(self.examples) == self.train_size else None,
+            "labels": "the rows have no labels" if self.examples.labels is None else None,
+        }.get(need)
+
+    @cached_property
+    def rows(self) -> Ints:
+        """The operands, then any label."""
+        return self.examples.array
 
     @cached_property
     def in_train(self) -> Mask:
-        return np.arange(len(self.rows)) < self.train_size
+        return np.arange(len(self.examples)) < self.train_size
 
     @cached_property
     def expected(self) -> Ints:
-        return self.task.labels(self.rows[:, 0], self.rows[:, 1])
+        return self.task.labels(*self.examples.inputs.T)
 
     @cached_property
     def wrong(self) -> Mask:
-        return np.not_equal(self.expected, UNDEFINED) & np.not_equal(self.rows[:, 2], self.expected)
+        return np.not_equal(self.expected, UNDEFINED) & np.not_equal(self.rows[:, -1], self.expected)
 
-    def keys(self, first: int = 0) -> Ints:
-        """One number for each pair modulo p; for its twin if `first` is 1."""
-        p = self.task.p
-        return self.rows[:, first] % p * p + self.rows[:, 1 - first] % p
+    @cached_property
+    def residues(self) -> Ints:
+        """(operands, n)"""
+        return np.ascontiguousarray(self.examples.inputs.T) % self.task.p
+
+    @cached_property
+    def keys(self) -> Ints:
+        """One number for each input modulo p."""
+        return self.keys_in_order(range(len(self.residues)))
+
+    def keys_in_order(self, order: Iterable[int]) -> Ints:
+        return functools.reduce(lambda keys, operand: keys * self.task.p + operand, (self.residues[x] for x in order))
 
     @cached_property
     def corrupted_range(self) -> tuple[int, int]:
@@ -55,17 +76,17 @@ class Dataset:
         return int(low), int(binom.isf(FALSE_ALARM / 2, self.train_size, self.corruption))
 
 
-@declare(CHECKS, "data.labels", adjustable=False)
+@declare(CHECKS, "data.labels", needs=("labels",), adjustable=False)
 def labels(data: Dataset, limit: None) -> Finding:
     """The share of labels that equal the declared operation. Only declared corruption may lower it.
 
     Why: datasets have been published under the name of one operation and computed with another.
 
-    Failure: labels are wrong. If they fit another common operation, that is named.
+    Failure: labels are wrong. If they fit another common operation, or floor division, that is named.
     """
     total, wrong = int((data.expected != UNDEFINED).sum()), int(data.wrong.sum())
     message = f"{total - wrong} of {total} labels equal {data.task.op} mod {data.task.p}"
-    other = data.task.other_fit(*data.rows.T) if wrong else None
+    other = _other_fit(data) if wrong else None
     allowed = not data.wrong[data.train_size :].any() and wrong <= data.corrupted_range[1]
     if total and allowed and not other:
         return Finding(True, 1 - wrong / total, message)
@@ -74,7 +95,7 @@ def labels(data: Dataset, limit: None) -> Finding:
     return Finding(False, 1 - wrong / total if total else None, f"{message}\n{found.message}{hint}", found.witness)
 
 
-@declare(CHECKS, "data.corruption", adjustable=False)
+@declare(CHECKS, "data.corruption", needs=("labels",), adjustable=False)
 def corruption(data: Dataset, limit: None) -> Finding:
     """The share of training labels that are wrong agrees with the declared share, 0 by default.
 
@@ -99,7 +120,7 @@ def in_range(data: Dataset, limit: float) -> Finding:
     Failure: an off-by-one in the generator, or the wrong p.
     """
     outside = (data.rows < 0) | (data.rows >= data.task.p)
-    return _rows(data, outside[:, 0] | outside[:, 1] | outside[:, 2], limit, f"outside 0..{data.task.p - 1}")
+    return _rows(data, functools.reduce(np.logical_or, outside.T), limit, f"outside 0..{data.task.p - 1}")
 
 
 @declare(CHECKS, "data.domain", limit=0, bounds=NOT_NEGATIVE)
@@ -121,7 +142,7 @@ def duplicates(data: Dataset, limit: float) -> Finding:
 
     Failure: pairs were drawn with replacement.
     """
-    keys = 2 * data.keys() + data.in_train
+    keys = 2 * data.keys + data.in_train
     repeated = np.zeros(len(keys), bool)
     if not np.diff(np.sort(keys)).all():
         repeated[:] = True
@@ -137,7 +158,7 @@ def overlap(data: Dataset, limit: float) -> Finding:
 
     Failure: the split was made after drawing with replacement, or from two different shuffles.
     """
-    keys = data.keys()
+    keys = data.keys
     return _rows(data, ~data.in_train & np.isin(keys, keys[: data.train_size]), limit, "in both test and training")
 
 
@@ -150,10 +171,51 @@ def twins(data: Dataset, limit: float | None) -> Finding:
 
     Failure: more twins than your limit.
     """
-    keys, swapped = data.keys(), data.keys(1)[data.train_size :]
-    found = np.isin(swapped, keys[: data.train_size]) & (swapped != keys[data.train_size :])
+    train, test = np.split(data.keys, [data.train_size])
+    found = np.zeros(len(test), bool)
+    for order in list(itertools.permutations(range(len(data.residues))))[1:]:
+        swapped = data.keys_in_order(order)[data.train_size :]
+        found |= np.isin(swapped, train) & (swapped != test)
     message = f"{found.sum()} of {len(found)} test pairs, {found.mean():.1%}, have their twin in training"
     return Finding(Status.PASS if limit is None else found.mean() <= limit, float(found.mean()), message)
+
+
+@declare(CHECKS, "data.coverage", bounds=SHARE, needs=("test",))
+def coverage(data: Dataset, limit: float | None) -> Finding:
+    """The share of the operation's table that is in one split or the other, with the pattern of what is absent.
+
+    Why: a generator that makes only b <= a leaves half the table untested. A sample of the table can be
+    meant, so there is no limit unless you set a least share.
+
+    Failure: the splits cover less than your limit.
+    """
+    total, patterns = data.task.p ** len(data.residues), []
+    if total > MAX_ROWS:
+        covered = len(np.unique(data.keys))
+    else:
+        domain = data.task.domain
+        seen = np.zeros(total, bool)
+        seen[data.keys] = True
+        seen = seen.reshape(domain.shape) & domain
+        covered, total, patterns = int(seen.sum()), int(domain.sum()), absent_patterns(seen, domain)
+    message = f"the splits cover {covered} of {total} pairs, {covered / total:.1%}"
+    if covered < total:
+        message += f"; {total - covered} are in neither split" + f": {'; '.join(patterns)}" * bool(patterns)
+    return Finding(limit is None or covered / total >= limit, covered / total, message, patterns or None)
+
+
+def _other_fit(data: Dataset) -> tuple[str, float] | None:
+    """Another operation that the labels fit better, with its share of them."""
+    if len(data.residues) != 2:
+        return None
+    a, b, answers = data.rows.T
+    fits = [data.task.other_fit(a, b, answers)]
+    for name, top, bottom in (("a//b", a, b), ("b//a", b, a)):
+        defined = bottom != 0
+        share = float(np.mean(top[defined] // bottom[defined] == answers[defined])) if defined.any() else 0.0
+        if share > max(0.75, 1 - data.wrong.mean()):  # half of all floor quotients are 0
+            fits.append((f"floor division, {name},", share))
+    return max(filter(None, fits), key=lambda fit: fit[1], default=None)
 
 
 def _rows(data: Dataset, bad: Mask, limit: float, what: str) -> Finding:

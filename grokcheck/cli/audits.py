@@ -12,7 +12,7 @@ from grokcheck.cli.verdict import deliver
 
 @with_options(GATE)
 def audit_data(
-    train: Annotated[Path, Argument(help="Rows of a, b, label: CSV, TSV, JSON, .npy, .npz or .pt.")],
+    train: Annotated[Path, Argument(help="Rows of a, b, label, or a file that holds both splits.")],
     p: Annotated[int, Option(help="The modulus.")],
     test: Annotated[Path | None, Argument(help="The held-out rows.")] = None,
     op: Annotated[str, Option(help="The declared operation.")] = "a+b",
@@ -31,6 +31,9 @@ def audit_data(
 CURVES: Table = {
     "accept": (list[str], "An outcome that passes. Default: grokked. May be repeated."),
     "min_rate": (float, "Gate on the grokking rate: its 95% interval must lie above this."),
+    "threshold": (float, "The accuracy at which a run has fitted or generalised. Default: 0.99."),
+    "columns": (str, "STEP,TRAIN,TEST: names, paths into JSON, or positions from 1."),
+    "run": (str, "Which of several runs in a file, such as its seed."),
     "p": (int, "The modulus, which helps to recognise a zero output."),
     "held_out": (str, "test or val, where a log has both."),
     "percent": (bool, "Accuracies are percent, even if none is above 1."),
@@ -39,7 +42,7 @@ CURVES: Table = {
 
 @with_options(CURVES, GATE)
 def audit_curves(
-    files: Annotated[list[Path], Argument(help="Training logs, one run each: CSV or JSON Lines.")],
+    files: Annotated[list[Path], Argument(help="Training logs: tables, JSON, arrays, printouts or trackers' folders.")],
     **options: Any,
 ) -> None:
     """Audit training logs: did the runs grok?"""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from grokcheck.checks.catalogue import Check, Finding, Judge, declare
-from grokcheck.checks.curves import LEARNT
+from grokcheck.checks.outcomes import LEARNT
 from grokcheck.checks.policy import Policy
 from grokcheck.checks.provenance import provenance
 from grokcheck.errors import integer

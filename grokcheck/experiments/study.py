@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from grokcheck.algebra.task import twin_free
 from grokcheck.checks.catalogue import Finding
-from grokcheck.checks.curves import LEARNT
+from grokcheck.checks.outcomes import LEARNT
 from grokcheck.networks.evaluation import evaluate
 from grokcheck.results import Status
 from grokcheck.support import files

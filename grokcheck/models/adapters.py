@@ -16,7 +16,7 @@ from grokcheck.models.digest import Digest
 from grokcheck.models.subject import Subject
 from grokcheck.networks.construction import Analytic
 from grokcheck.networks.mlp import MLP, Blocks, row_blocks
-from grokcheck.readers.rows import read_pairs
+from grokcheck.readers.rows import read_training
 from grokcheck.support.backends import Device, Ints, backend, numeric
 from grokcheck.support.runtime import reuse_freed_memory
 from grokcheck.training.run import Run
@@ -50,7 +50,7 @@ def adapt(model: Any, declared: Declared) -> Subject:
     task = Task(_modulus(model, declared.p), declared.op if declared.op is not None else run.task.op if run else "a+b")
     train = run.train_pairs if run and declared.train is None else declared.train
     given: dict[str, Any] = {
-        "train": None if train is None else task.mask(read_pairs(train)),
+        "train": None if train is None else task.mask(read_training(train, task.p).array),
         "embedding": None if declared.embedding is None else _embedding(declared.embedding, task.p),
         "digest": Digest(task.basis) if declared.metrics and task.basis else None,
         "run": run,

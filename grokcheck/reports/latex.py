@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 from grokcheck.certificates.certificate import rounded_down
-from grokcheck.checks.curves import Curve
+from grokcheck.checks.outcomes import Curve
 from grokcheck.models.subject import Subject
 from grokcheck.reports import documents, keys, tex
 from grokcheck.results import Report

@@ -16,7 +16,7 @@ from grokcheck.training.run import Run
 @styled
 def curves(run: Any) -> Figure:
     """Accuracy against step, and loss where it was logged, for a run or anything `audit_curves` reads."""
-    panels: dict[str, tuple[Series | None, ...]]
+    panels: dict[str, tuple[Series, ...]]
     if isinstance(run, Run):  # which has no held-out pairs if it trained on them all
         steps, splits = run.history["step"], ("train",) + ("test",) * (run.recipe.train_fraction < 1)
         columns = {"accuracy": "acc", "loss": "loss"}
@@ -25,7 +25,8 @@ def curves(run: Any) -> Figure:
         }
     else:
         log = run if isinstance(run, Log) else read_log(run)
-        steps, panels = log.train.steps, {"accuracy": (log.train, log.held_out), "loss": (log.loss, log.held_out_loss)}
+        steps = (log.train or log.loss).steps
+        panels = {"accuracy": (log.train, log.held_out), "loss": (log.loss, log.held_out_loss)}
     panels = {name: pair for name, pair in panels.items() if any(pair)}
     figure = Figure(WIDE)
     for axes, (name, pair) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):

@@ -1,0 +1,119 @@
+"""Opens any file of logs or data, as lines of text or as a tree of dicts, lists, arrays and tables."""
+
+import importlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from grokcheck.errors import InputError
+from grokcheck.readers import containers, tables
+from grokcheck.readers.pickles import StandIn
+from grokcheck.support import files
+
+MAX_TEXT_BYTES = 2**27
+Tree = Any  # dicts, lists, arrays, tensors, tables and plain values, nested in any way
+
+
+@dataclass(frozen=True)
+class Text:
+    lines: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines[: tables.HEADER_WITHIN]).lstrip()[:80]
+
+
+def open_document(file: files.PathLike) -> Tree:
+    """JSON is parsed. Other text, and each sheet of a workbook, is left as `Text`."""
+    with containers.unpacked(files.readable(file, containers.MAX_BYTES)) as path:
+        form = containers.kind(path)
+        if form is None:
+            text = files.read_text(path, MAX_TEXT_BYTES)
+            with containers.decoding(path):
+                return _parse(tables.lines_of(text))
+        if form not in ("xlsx", "parquet", "events", "wandb"):
+            return containers.open_container(path)
+        from grokcheck.readers import trackers
+
+        reader = {"xlsx": _workbook, "parquet": _parquet, "events": trackers.events, "wandb": trackers.wandb}[form]
+        with containers.decoding(path):
+            return reader(path)
+
+
+def optional(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f"reading it needs {module.split('.')[0]}: pip install 'grokcheck[{extra}]'") from error
+
+
+def unwrapped(item: Tree) -> Tree:
+    """A dict for anything with named parts, and a list for any other sequence that is not an array of numbers."""
+    if isinstance(item, StandIn):
+        return item.state if isinstance(item.state, dict) else None
+    if isinstance(item, np.ndarray) and item.dtype.names:
+        return {name: item[name] for name in item.dtype.names}
+    if isinstance(item, np.ndarray) and item.dtype == object:
+        return item.tolist()
+    if hasattr(item, "reset_index") and hasattr(item, "columns"):  # a DataFrame
+        frame = item if item.index.names == [None] else item.reset_index()
+        return {name: column.to_numpy() for name, column in frame.items()}
+    if type(item).__name__ in ("TensorDataset", "Subset"):
+        return vars(item)
+    if isinstance(item, Mapping):
+        as_table = isinstance(item.get("columns"), list) and isinstance(item.get("data"), list)  # pandas and W&B
+        return [dict(zip(item["columns"], row, strict=False)) for row in item["data"]] if as_table else item
+    if containers.is_array(item) or isinstance(item, list | range | str | bytes) or not hasattr(item, "__len__"):
+        return item
+    return np.asarray(item) if hasattr(item, "__array__") else list(item) if hasattr(item, "__iter__") else item
+
+
+def _parse(lines: list[str]) -> Tree:
+    """One JSON document, or one after another. Text that only starts with one is text."""
+    starts = (
+        re.match(r'\s*(\[\s*)*({\s*("|$)|\[\s*("|[-\d.]+\s*(,|\]\s*$)|$))', x) for x in lines[: tables.HEADER_WITHIN]
+    )
+    if (first := next((index for index, start in enumerate(starts) if start), None)) is None:
+        return Text(lines)
+    if any(re.search(r"\d", line) and not tables.is_comment(line) for line in lines[1:first]):
+        return Text(lines)
+    text = "\n" * first + "\n".join("" if tables.is_comment(line) else line for line in lines[first:])
+    documents: list[Tree] = []
+    decoder, position, more = json.JSONDecoder(), 0, re.compile(r"\S")
+    while start := more.search(text, position):
+        if start[0] not in "[{":
+            return Text(lines)
+        try:
+            document, position = decoder.raw_decode(text, start.start())
+        except (json.JSONDecodeError, RecursionError) as error:
+            if documents and start[0] == "[":  # a printed line, such as "[train] step 1"
+                return Text(lines)
+            raise InputError(f"not valid JSON, perhaps cut short: {error}") from error
+        documents.append(document)
+    return documents[0] if len(documents) == 1 else documents
+
+
+def _workbook(path: Path) -> Tree:
+    def line(cells: tuple[object, ...]) -> str:
+        return "\t".join("" if cell is None else " ".join(str(cell).split()) for cell in cells)
+
+    sheets = {}
+    with path.open("rb") as stream:
+        for sheet in optional("openpyxl", "tables").load_workbook(stream, read_only=True, data_only=True).worksheets:
+            rows = list(sheet.iter_rows(values_only=True))
+            width = max(map(len, rows), default=0)
+            if lines := [line((*row, *[None] * (width - len(row)))) for row in rows]:
+                sheets[sheet.title] = Text(lines)
+    return next(iter(sheets.values())) if len(sheets) == 1 else sheets
+
+
+def _parquet(path: Path) -> Tree:
+    stored = optional("pyarrow.parquet", "tables").ParquetFile(path)
+    if stored.metadata.num_rows > 2 * tables.MAX_ROWS:
+        raise InputError(f"over the limit of {2 * tables.MAX_ROWS:,} rows")
+    return stored.read().to_pydict()

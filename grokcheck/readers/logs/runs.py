@@ -1,0 +1,200 @@
+"""Which columns make up each run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from grokcheck.errors import InputError
+from grokcheck.readers.logs import names
+from grokcheck.readers.logs.columns import Column
+from grokcheck.readers.logs.names import ACCURACY, LOSS, Label, Path, Role
+from grokcheck.readers.tables import normalise
+
+Slot = tuple[str | None, str]  # a split and a quantity
+ADVICE = "choose with --columns STEP,TRAIN,TEST (names, paths, or positions from 1)"
+
+
+class NoRun(InputError):
+    """The columns make up no run, though with another file's they may."""
+
+
+@dataclass(frozen=True)
+class Options:
+    columns: tuple[str, ...] = ()  # step (or ""), training, held out, and perhaps their two losses
+    held_out: str | None = None
+    percent: bool | None = None
+    run: str | None = None
+
+
+@dataclass
+class Candidate:
+    """The columns that seem to belong to one run, with the rank of each."""
+
+    key: Path
+    slots: dict[Slot, list[tuple[int, Column]]] = field(default_factory=dict)
+
+    def add(self, role: Role, column: Column) -> None:
+        self.slots.setdefault((role.split, role.quantity), []).append((role.rank, column))
+
+    def has(self, quantity: str, *splits: str | None) -> bool:
+        return any(_size(column) for split in splits for _, column in self.slots.get((split, quantity), ()))
+
+    def is_whole(self, quantity: str) -> bool:
+        trained = self.has(ACCURACY, "train", None) or self.has(LOSS, "train", None)
+        return self.has(quantity, "test", "val") and trained
+
+    def best(self, quantity: str, *splits: str | None) -> Column | None:
+        """A curve before a lone final value; then the first split; then the whole set before one batch."""
+        rivals = [
+            ((size < 2, order, rank), column)
+            for order, split in enumerate(splits)
+            for rank, column in self.slots.get((split, quantity), ())
+            if (size := _size(column))
+        ]
+        if not rivals:
+            return None
+        least = min(merit for merit, _ in rivals)
+        first, *others = (column for merit, column in rivals if merit == least)
+        if others := [other for other in others if not np.array_equal(first.values, other.values, equal_nan=True)]:
+            if quantity == LOSS and self.is_whole(ACCURACY) and self.has(ACCURACY, "train", None):
+                return None
+            raise InputError(f"two columns, {str(first)!r} and {str(others[0])!r}, hold the same quantity; {ADVICE}")
+        return first
+
+    def chosen(self, held_out: str | None) -> list[Column | None]:
+        """Training and held-out accuracy, then the two losses."""
+        quantity = ACCURACY if self.is_whole(ACCURACY) else LOSS
+        found = {split: column for split in ("test", "val") if (column := self.best(quantity, split))}
+        if held_out and held_out not in found:
+            raise InputError(f"no held-out {quantity} called {held_out}, only {[str(x) for x in found.values()]}")
+        curves = {split: column for split, column in found.items() if _size(column) > 1} or found
+        if not held_out and len(curves) > 1 and not np.array_equal(found["test"].values, found["val"].values):
+            raise InputError(f"both test and validation {quantity} are logged; choose with --held-out test or val")
+        split = held_out or next(iter(curves))
+        train = self.best(ACCURACY, "train", None)
+        return [train, self.best(ACCURACY, split), self.best(LOSS, "train", None), self.best(LOSS, split)]
+
+
+def _size(column: Column) -> int:
+    return int(np.count_nonzero(~np.isnan(column.values)))
+
+
+def find_runs(columns: list[Column], options: Options) -> list[Candidate]:
+    """Runs with accuracies under their usual names; failing that, under any; failing that, with losses."""
+    curves = [column for column in columns if not column.summary]
+    usual = _by_name(curves, loosely=False)
+    for candidates, quantity in _readings(curves, usual, options):
+        if whole := [candidate for candidate in candidates.values() if candidate.is_whole(quantity)]:
+            for candidate in whole:
+                _borrow_losses(candidate, usual, only=len(whole) == 1)
+            if not options.run:
+                _leave_none_out(whole, candidates)
+            if options.columns or all(x.has(ACCURACY, "train", None) for x in whole) or not _hides_accuracy(curves):
+                return whole
+    raise NoRun(_refusal(columns, usual))
+
+
+def _readings(
+    curves: list[Column], usual: dict[Path, Candidate], options: Options
+) -> Iterator[tuple[dict[Path, Candidate], str]]:
+    if options.columns:
+        given = _as_given(curves, options.columns)
+        yield from ((given, quantity) for quantity in (ACCURACY, LOSS))
+        return
+    yield usual, ACCURACY
+    loose = _by_name(curves, loosely=True)
+    yield loose, ACCURACY
+    if not _hides_accuracy(curves):
+        yield from ((candidates, LOSS) for candidates in (usual, loose))
+
+
+def _by_name(columns: list[Column], *, loosely: bool) -> dict[Path, Candidate]:
+    found: dict[Path, Candidate] = {}
+    for column in columns:
+        if (role := names.role_of(column.path, loosely=loosely)) and not names.clock_of(column.path[-1]):
+            found.setdefault(role.run, Candidate(role.run)).add(role, column)
+    return found
+
+
+def _hides_accuracy(columns: list[Column]) -> bool:
+    """Whether an accuracy is logged under a name that is not understood. Losses are then no substitute."""
+    unknown = (column.path[-1] for column in columns if not names.role_of(column.path))
+    return any(names.words_of(name).quantity == ACCURACY and not names.is_derived(name) for name in unknown)
+
+
+def _as_given(columns: list[Column], wanted: tuple[str, ...]) -> dict[Path, Candidate]:
+    found: dict[Path, Candidate] = {}
+    for place, name in enumerate(wanted[1:]):
+        for key, column in matching(columns, name):
+            is_loss = place > 1 or any(names.words_of(part).quantity == LOSS for part in column.path[-2:])
+            role = Role("test" if place % 2 else "train", LOSS if is_loss else ACCURACY, 0, key)
+            found.setdefault(key, Candidate(key)).add(role, column)
+    return found
+
+
+def matching(columns: list[Column], name: str) -> list[tuple[Path, Column]]:
+    """The columns at a position or whose path ends in a name, each with the run that the rest of its path names."""
+    if name.isdigit():
+        found = [(names.run_of(x.path[:-1]), x) for x in columns if _position(x) == name]
+    else:
+        ends = [(x.path[:at], "/".join(x.path[at:]), x) for x in columns for at in range(len(x.path))]
+        plain = {normalise(name), normalise(f"{name}/value")} - {"", "value"}
+        chosen = [end for end in ends if end[1] == name] or [end for end in ends if normalise(end[1]) in plain]
+        found = [(names.run_of(start), column) for start, _, column in chosen]
+    if not found:
+        raise NoRun(f"no column {name!r}; it holds {listed(columns)}")
+    return found
+
+
+def _position(column: Column) -> str:
+    return str(column.index + 1) if column.table.has_header else column.path[-1]
+
+
+def _borrow_losses(candidate: Candidate, usual: dict[Path, Candidate], *, only: bool) -> None:
+    """A run whose accuracies have odd names may still have losses with usual ones, and they show if it diverged."""
+    donor = usual.get(candidate.key) or (usual.get(candidate.key[:-1]) if only else None)
+    if donor and donor is not candidate and not candidate.has(LOSS, "train", "test", "val", None):
+        candidate.slots |= {slot: columns for slot, columns in donor.slots.items() if slot[1] == LOSS}
+
+
+def _leave_none_out(whole: list[Candidate], candidates: dict[Path, Candidate]) -> None:
+    """A run that logged too little must not vanish from a rate."""
+    keys = {candidate.key for candidate in whole}
+    siblings = {key[:-1] for key in keys if key}
+    slots = {slot for candidate in whole for slot in candidate.slots}
+    for key, candidate in candidates.items():
+        is_run = key and key[:-1] in siblings and (names.is_labelled(key[-1:]) or len(whole) > 1)
+        if is_run and key not in keys and slots & candidate.slots.keys():
+            raise InputError(f"run {name_of(key)!r} lacks a curve that the others have; choose one with --run")
+
+
+def name_of(key: Path) -> str:
+    return "/".join(key)
+
+
+def listed(columns: list[Column]) -> str:
+    """The likeliest columns first, each once however many runs have it."""
+    paths = dict.fromkeys("/".join(x for x in column.path if not isinstance(x, Label)) for column in columns)
+
+    def unlikely(path: str) -> bool:
+        words = names.words_of(path)
+        return not (words.quantity or words.split or names.clock_of(path))
+
+    shown = sorted(paths, key=unlikely)
+    return (
+        ", ".join(repr(x[:60]) for x in shown[:20]) + f" and {len(shown) - 20} more" * (len(shown) > 20) or "no column"
+    )
+
+
+def _refusal(columns: list[Column], usual: dict[Path, Candidate]) -> str:
+    if not columns:
+        return "it holds no series of numbers, so it is not a training log"
+    if any(column.summary and names.role_of(column.path) for column in columns):
+        return "it has one row for each run, so it is a summary and not a log; give the runs' own logs"
+    if not any(column.table.has_header for column in columns):
+        return (
+            f"its {len(columns)} columns have no header; say which is which, as in --columns 1,2,3 (step, train, test)"
+        )
+    missing = "training" if any(x.has(ACCURACY, "test", "val") for x in usual.values()) else "held-out"
+    return f"no {missing} accuracy among {listed(columns)}; {ADVICE}"

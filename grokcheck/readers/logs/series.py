@@ -1,0 +1,151 @@
+"""A run's curves, and how a logged column becomes one: restarts, resumes, repeats and NaN."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from grokcheck.errors import InputError
+from grokcheck.support.backends import Floats, Ints
+
+COUNTED = "counted"  # the unit of a log with no steps, whose entries are numbered from 0
+_JUMP, _NOISE = 0.25, 0.05  # in accuracy: across a resume, and between two evaluations of one step
+_SEVERAL = "if the file holds several runs, add a `run` column; if the step is another column, give --columns"
+
+
+@dataclass(frozen=True)
+class Series:
+    """Values at rising steps. It is empty, and false, where the quantity was not logged."""
+
+    steps: Floats = field(default_factory=lambda: np.zeros(0))
+    values: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def first(self, level: float) -> float | None:
+        """The first logged step at or above a level, allowing for the rounding of float32 and percent."""
+        reached = self.steps[self.values >= level - 1e-7]
+        return float(reached[0]) if len(reached) else None
+
+
+@dataclass(frozen=True)
+class Log:
+    """One run. Accuracies are shares. Each split has an accuracy, a loss or both."""
+
+    train: Series
+    held_out: Series
+    loss: Series  # on the training set
+    held_out_loss: Series
+    last_step: float
+    diverged_at: float | None = None  # the step from which it logs NaN
+    unit: str = "step"  # or "epoch", for example, or COUNTED
+    name: str = ""
+    label: str = ""  # what its source calls it, such as "seed=3"
+    columns: tuple[str, ...] = ()  # those that were read
+
+    @property
+    def curves(self) -> tuple[Series, Series, Series, Series]:
+        return self.train, self.held_out, self.loss, self.held_out_loss
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One run's part of a column."""
+
+    series: Series
+    last_step: float
+    lost_at: float | None  # from here on it is missing, where it used to be logged
+    barely: bool  # only its last entry is
+
+
+@dataclass(frozen=True)
+class Logged:
+    """A column as it lies in the file."""
+
+    name: str
+    steps: Floats
+    values: Floats
+    is_blank: Callable[[int], bool]
+    is_accuracy: bool
+    decisive: bool  # the held-out curve, which may not be in doubt at any step
+
+    def traces(self) -> list[Trace]:
+        """One for each time that the steps start again. A resumed run's later rows replace those that they repeat."""
+        has_step, has_value = np.isfinite(self.steps), np.isfinite(self.values)
+        if has_step.all() and has_value.all() and (self.steps[1:] > self.steps[:-1]).all():
+            return [Trace(Series(self.steps, self.values), float(self.steps[-1]), None, False)]
+        if (has_value & ~has_step)[1:-1].any():  # a first or last row may be a summary
+            raise InputError(f"a row has {self.name!r} but no step")
+        runs: list[Ints] = []
+        for piece in self._pieces(np.flatnonzero(has_step)):
+            if runs and self._resumes(runs[-1], piece):
+                runs[-1] = np.concatenate([runs[-1][self.steps[runs[-1]] < self.steps[piece[0]]], piece])
+            else:
+                runs.append(piece)
+        return [self._trace(rows) for rows in runs if has_value[rows].any()]
+
+    def _logged(self, rows: Ints) -> Ints:
+        return rows[np.isfinite(self.values[rows])]
+
+    def _pieces(self, rows: Ints) -> list[Ints]:
+        """The rows, cut where the steps go back. Rows that are merely out of order are sorted."""
+        logged = self._logged(rows)
+        steps = self.steps[logged]
+        cuts = np.flatnonzero(steps[1:] < steps[:-1]) + 1
+        if len(cuts) and _is_unsorted(steps, cuts):
+            return [rows[np.argsort(self.steps[rows], kind="stable")]]
+        return np.split(rows, np.searchsorted(rows, logged[cuts]))
+
+    def _resumes(self, run: Ints, piece: Ints) -> bool:
+        before, step = self._logged(run), self.steps[piece[0]]
+        steps = self.steps[before]
+        if step <= steps[1 if len(steps) > 3 else 0]:
+            return False
+        at = int(np.searchsorted(steps, step))
+        near, value = self.values[before[max(0, at - 1) : at + 2]], self.values[piece[0]]
+        if self.is_accuracy and max(near.min() - value, value - near.max()) > _JUMP * self._scale:
+            raise InputError(f"the steps go back to {step:g}, but {self.name!r} does not resume there; {_SEVERAL}")
+        return True
+
+    @property
+    def _scale(self) -> float:
+        return 100.0 if np.nanmax(self.values) > 1.001 else 1.0
+
+    def _trace(self, rows: Ints) -> Trace:
+        logged = self._logged(rows)
+        steps, values = self.steps[logged], self.values[logged]
+        repeated = steps[1:] == steps[:-1]
+        clash = repeated & (values[1:] != values[:-1])
+        if self.decisive and clash.any():
+            slight = self.is_accuracy and np.abs(np.diff(values))[clash].max() <= _NOISE * self._scale
+            if clash.sum() > max(1, len(steps) // 10) or (self.is_accuracy and not slight):
+                raise InputError(f"step {steps[1:][clash][0]:g} has two values of {self.name!r}; {_SEVERAL}")
+        last = np.append(~repeated, True)
+        series = Series(steps[last], values[last])
+        after = rows[self.steps[rows] > steps[-1]]
+        if not len(after):
+            return Trace(series, float(steps[-1]), None, False)
+        # NaN also fills the rows between a column's entries, so only a longer stretch than those counts.
+        usual = int(np.diff(np.flatnonzero(np.isfinite(self.values[rows])), prepend=-1).max()) - 1
+        infinite = np.isinf(self.values[after]).any()
+        lost = infinite or len(after) > 2 * usual
+        barely = not infinite and len(after) == 1 and (self.is_accuracy or self.is_blank(int(after[0])))
+        return Trace(series, float(self.steps[after].max()), float(self.steps[after[0]]) if lost else None, barely)
+
+
+def _is_unsorted(steps: Floats, cuts: Ints) -> bool:
+    if len(np.unique(steps)) < len(steps):
+        return len(cuts) > len(steps) / 3
+    pieces = np.split(steps, cuts)
+    overlapping = all(len(x) > 2 and len(y) > 2 and y[-1] > x[0] for x, y in itertools.pairwise(pieces))
+    as_text = [f"{step:.0f}" for step in steps]
+    return not overlapping or as_text == sorted(as_text)
+
+
+def diverged_at(traces: list[Trace]) -> float | None:
+    """One missing last entry may be an evaluation that was not due, unless every curve lacks it."""
+    lost = [trace for trace in traces if trace.lost_at is not None]
+    sure = lost if len(lost) == len(traces) else [trace for trace in lost if not trace.barely]
+    return min((trace.lost_at for trace in sure if trace.lost_at is not None), default=None)

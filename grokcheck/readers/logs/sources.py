@@ -1,0 +1,88 @@
+"""A file or folder of logs as a tree."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from grokcheck.errors import InputError
+from grokcheck.readers import tables
+from grokcheck.readers.documents import Text, Tree, open_document
+from grokcheck.readers.logs import names, printed
+
+_EVENTS, _WANDB = "*tfevents*", "*.wandb"
+_SERIES = (".npy", ".pt", ".pkl", ".json", ".csv", ".txt")
+
+
+def files_in(folder: Path) -> list[Path]:
+    """A tracker's files at any depth, or else the files that are named for one curve each."""
+    for pattern in (_WANDB, _EVENTS):
+        if found := sorted(path for path in folder.rglob(pattern) if path.is_file()):
+            return found
+    curves = [path for path in sorted(folder.iterdir()) if path.suffix in _SERIES and _names_a_curve(path.stem)]
+    if not any(names.words_of(path.stem).quantity for path in curves):
+        raise InputError(f"{folder}: no TensorBoard or W&B files in this folder; give the log files themselves")
+    return curves
+
+
+def _names_a_curve(stem: str) -> bool:
+    return bool(names.words_of(stem).quantity or names.clock_of(stem))
+
+
+def open_log(path: Path, wanted: tuple[str, ...]) -> Tree:
+    """`wanted` names columns that the user asked for, which help to find a header."""
+    if not path.is_dir():
+        content = open_document(path)
+        try:
+            return _parsed(content, wanted)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+    tree: dict[str, Tree] = {}
+    for file in files_in(path):
+        content, folder = open_log(file, wanted), file.parent.relative_to(path).parts
+        if file.match(_EVENTS):  # a resumed run has several in one folder
+            for tag, rows in content.items():
+                tree.setdefault("/".join((*folder, tag)), []).extend(rows)
+        elif file.match(_WANDB):  # and a resumed W&B run keeps its id
+            tree.setdefault(names.Label(file.stem), []).extend(content)
+        else:
+            tree[file.stem] = content
+    return tree
+
+
+def _parsed(content: Tree, wanted: tuple[str, ...]) -> Tree:
+    if isinstance(content, Mapping) and content and all(isinstance(sheet, Text) for sheet in content.values()):
+        return {name: _table(sheet.lines, wanted) for name, sheet in content.items()}
+    return _table(content.lines, wanted) if isinstance(content, Text) else content
+
+
+def _table(lines: list[str], wanted: tuple[str, ...]) -> Tree:
+    """A sheet with a telling header; printed lines; rows of numbers; a sheet with any header."""
+    asked = {tables.normalise(name) for name in wanted if name and not name.isdigit()}
+
+    def is_metric(name: str) -> bool:
+        return bool(names.words_of(name).quantity) or tables.normalise(name) in asked
+
+    def is_header(cells: list[str]) -> bool:
+        has_step = any(cell and names.clock_of(cell) for cell in cells)
+        return sum(map(is_metric, cells)) + has_step > 1 or (has_step and "value" in map(str.lower, cells))
+
+    if (sheet := tables.find_sheet(lines, is_header, printed=True)) is not None:
+        return sheet
+    if (sheet := tables.headless_sheet(lines)) is not None and not any(map(is_metric, lines[: tables.HEADER_WITHIN])):
+        return _matrix(sheet)
+    rows = printed.parse(lines)
+    if any(map(is_metric, rows.names)):
+        return rows
+    if sheet is not None:
+        return _matrix(sheet)
+    sheet = tables.find_sheet(lines, lambda cells: len(cells) > 1, printed=True)
+    return rows if sheet is None else sheet
+
+
+def _matrix(sheet: tables.Sheet) -> Tree:
+    width = len(sheet.names)
+    matrix = np.column_stack([sheet.numbers(index, count=width > 1 and not index) for index in range(width)])
+    if len(matrix) == 1:
+        return matrix[0]
+    return matrix[1:] if width > 1 and (matrix[0] == np.arange(width)).all() and width > 2 else matrix  # pandas' header
