@@ -83,7 +83,7 @@ def test_a_network_that_outputs_zero(trained, p):
 
 
 def test_a_failed_seed_is_counted_and_not_dropped():
-    runs = [log()] * 5 + [log(end=500)]
+    runs = [log(generalise=1000 + 50 * seed) for seed in range(5)] + [log(fit=200, end=500)]
     rate = audit_curves(runs)["curve.rate"]
     assert (rate.status, rate.value, rate.witness["unfinished"]) == ("fail", 5 / 6, 1)
     assert audit_curves(runs, min_rate=0.35)

@@ -243,7 +243,7 @@ def find_sheet(lines: list[str], is_header: Callable[[list[str]], bool], *, prin
             if not is_header(names):
                 continue
             row = next((lines[at] for at in range(index + 1, len(lines)) if _is_content(lines[at])), None)
-            if row is None and not (printed and re.search(r"\d\.\d", header)):
+            if row is None and not printed:
                 raise InputError("there is a header but no rows")
             if not printed or (row and _lies_under(names, row, delimiter)):
                 return Sheet(names, lines, index + 1, delimiter, printed)
