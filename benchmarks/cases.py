@@ -279,7 +279,7 @@ def cli_report(p, N):
 @case("`train`, 2,000 steps", "plain PyTorch script", *nets((23, 128), (60, 300)))
 def cli_train(p, N):
     options = "--p", p, "--width", N, "--train-fraction", 0.5, "--steps", 2000
-    return cli("train", *options, "--out", "run.safetensors"), script(f"torch_training({p}, {N}, 0.5, 2000)")
+    return cli("train", *options, "--out", "run.safetensors", "--force"), script(f"torch_training({p}, {N}, 0.5, 2000)")
 
 
 @case("`sweep`, 500 steps", "script: loop of plain runs", {"p": 23, "N": 128, "runs": 64})

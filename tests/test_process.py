@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
 import torch
@@ -16,7 +17,7 @@ import grokcheck
 from grokcheck import InputError, check, check_project
 from grokcheck.support.precision import full_precision
 from grokcheck.support.runtime import shared
-from tests.helpers import Function, perfect
+from tests.helpers import Function, log, perfect
 
 # The answer is read from a file and a module, both of them late.
 NET = """
@@ -141,6 +142,13 @@ def test_one_module_in_several_threads():
     finally:
         torch.set_float32_matmul_precision("highest")
     assert (modes, [module.training for module in modules]) == ({(False, "highest")}, [True, True])
+
+
+def test_figures_from_threads_leave_matplotlibs_settings():
+    before = matplotlib.rcParams["font.family"]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(grokcheck.figures.curves, [log()] * 8))
+    assert matplotlib.rcParams["font.family"] == before
 
 
 def test_a_module_may_use_cudnns_flags():

@@ -69,12 +69,10 @@ def _source(report: Report, pictures: list[tuple[str, str]], *, fragment: bool =
 
 
 def _as_pdf(figure: "Figure") -> bytes:
-    import matplotlib
-
-    from grokcheck.reports.figures.style import STYLE
+    from grokcheck.reports.figures.style import house_style
 
     data = io.BytesIO()
-    with matplotlib.rc_context(STYLE):
+    with house_style():
         figure.savefig(data, format="pdf", metadata={"CreationDate": None})
     return data.getvalue()
 

@@ -2,12 +2,14 @@
 line, marker or lightness, so that it reads in grey."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+
+from grokcheck.support.runtime import shared
 
 BLUE, ORANGE, SKY, GREY, INK = "#0072b2", "#d55e00", "#9fd0ef", "#8c8c8c", "#1a1a1a"
 WIDE, SQUARE = (6.2, 2.5), (4.2, 3.2)  # inches
@@ -29,10 +31,16 @@ STYLE: dict[Any, Any] = {
 P = ParamSpec("P")
 
 
+@shared
+def house_style() -> Iterator[None]:
+    with matplotlib.rc_context(STYLE):
+        yield
+
+
 def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
     @functools.wraps(draw)
     def in_style(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        with matplotlib.rc_context(STYLE):
+        with house_style():
             return draw(*args, **kwargs)
 
     return in_style
