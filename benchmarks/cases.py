@@ -97,12 +97,12 @@ def saved_log(rows):
 def four_theorems(abstract=False):
     import sympy
 
-    from grokcheck.theory import kernel, neuron
+    from grokcheck.theory import expansion, integrals, kernel, neuron
     from grokcheck.theory.ansatz import Ansatz
 
     def ours():
-        theorems = neuron.expansion, neuron.signatures, neuron.mean
-        for cached in (*theorems, neuron.orthogonality, kernel.on_target):
+        theorems = expansion.expansion, expansion.signatures, neuron.mean
+        for cached in (*theorems, integrals.signal, kernel.on_target):
             cached.cache_clear()
         sympy.core.cache.clear_cache()
         assert all([*(prove(Ansatz()) for prove in theorems), kernel.on_target()])

@@ -12,7 +12,7 @@ from grokcheck.networks.construction import Analytic, construct
 from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import Floats, Ints
 
-__all__ = ["constructions", "frequencies", "mlps", "moduli", "phases", "seeds", "widths"]
+__all__ = ["activations", "constructions", "frequencies", "mlps", "moduli", "phases", "seeds", "widths"]
 _ANGLES = st.floats(0, 2 * math.pi, exclude_max=True, allow_subnormal=False)
 
 
@@ -49,20 +49,38 @@ def frequencies(p: int, width: int) -> st.SearchStrategy[Ints]:
     return arrays(np.int64, width, elements=st.integers(0, p - 1), fill=st.nothing())
 
 
-def phases(width: int) -> st.SearchStrategy[Floats]:
-    """Arrays of shape (2, width) in [0, 2 pi)."""
-    return arrays(np.float64, (2, width), elements=_ANGLES, fill=st.nothing())
+def phases(width: int, *, operands: int = 2) -> st.SearchStrategy[Floats]:
+    """Arrays of shape (operands, width) in [0, 2 pi)."""
+    return arrays(np.float64, (operands, width), elements=_ANGLES, fill=st.nothing())
+
+
+def activations(*, operands: int = 2, polynomial: bool = False) -> st.SearchStrategy[str]:
+    """Activations that have a signal with this many operands, with and without a bias. They shrink to a power."""
+    power = f"z^{operands}"
+    polynomials = st.one_of(
+        st.just(power),
+        st.builds(f"{power} + {{}} * z^{{}}".format, st.integers(1, 2), st.integers(0, operands + 2)),
+        st.builds(f"(z + {{}})^{operands + 1}".format, st.sampled_from([1, -1, 0.5])),
+    )
+    unbiased = ["tanh", "sin"] if operands % 2 else ["relu", "abs", "gelu", "gelu-tanh", "silu"]
+    return polynomials if polynomial else polynomials | st.sampled_from([*unbiased, "relu(z - 1/2)", "exp(z + 1)"])
 
 
 @st.composite
 def constructions(
-    draw: st.DrawFn, *, p: st.SearchStrategy[int] | None = None, min_width: int = 1, max_width: int = 12
+    draw: st.DrawFn,
+    *,
+    p: st.SearchStrategy[int] | None = None,
+    min_width: int = 1,
+    max_width: int = 12,
+    activation: str | None = None,
+    operands: int = 2,
 ) -> Analytic:
     """Analytic networks with any frequencies and phases. Most are too narrow to be right."""
     modulus = draw(moduli() if p is None else p)
-    neuron = st.tuples(st.integers(0, modulus - 1), _ANGLES, _ANGLES)  # whole, so that shrinking can drop one
+    neuron = st.tuples(st.integers(0, modulus - 1), *[_ANGLES] * operands)  # whole, so that shrinking can drop one
     k, *angles = zip(*draw(st.lists(neuron, min_size=min_width, max_size=max_width)), strict=True)
-    return construct(modulus, len(k), frequencies=k, phases=angles)
+    return construct(modulus, len(k), frequencies=k, phases=angles, activation=activation, operands=operands)
 
 
 @st.composite

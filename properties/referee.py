@@ -1,7 +1,9 @@
 """Slow, plain versions of what the package computes fast. They share no code with it."""
 
+import functools
 from fractions import Fraction
 
+import mpmath
 import numpy as np
 import torch
 from hypothesis import settings
@@ -28,8 +30,8 @@ def one_hots(p):
     return np.hstack([np.repeat(hot, p, axis=0), np.tile(hot, (p, 1))])
 
 
-def targets(p):
-    return np.eye(p)[np.add.outer(np.arange(p), np.arange(p)) % p]
+def targets(p, operands=2):
+    return np.eye(p)[np.indices([p] * operands).sum(axis=0) % p]
 
 
 def dense(network):
@@ -81,3 +83,47 @@ def interval_margin(network):
             logits = [2 * sum(h * u for h, u in zip(hidden, row, strict=True)) / len(neurons) for row in third]
             gaps += [logits[(a + b) % p] - logit for c, logit in enumerate(logits) if c != (a + b) % p]
     return min(gap.a for gap in gaps), min(gap.b for gap in gaps)
+
+
+def activation(text):
+    """A built-in, or one of the expressions that `strategies.activations` draws, which Python can read too."""
+    names = {**ACTIVATIONS, "tanh": torch.tanh, "sin": torch.sin, "exp": torch.exp}
+    return names.get(text) or (lambda z: eval(text.replace("^", "**"), names | {"z": z}))
+
+
+@functools.cache
+def constants(text, operands):
+    """S, V and R from their definitions, on a grid of angles."""
+    size = {2: 1024, 3: 128}[operands]
+    angles = np.meshgrid(*[2 * np.pi * (np.arange(size) + 0.3) / size] * operands, sparse=True)
+    hidden = activation(text)(torch.from_numpy(sum(map(np.cos, angles)))).numpy()
+    signal = np.mean(hidden * np.cos(sum(angles)))
+    on_target, across = (np.var(hidden * np.cos(sum(angles) - shift) / signal) for shift in (0, np.pi / 2))
+    return signal, (on_target + across) / 2, (on_target - across) / 2
+
+
+def dense_design(p, frequencies, phases, text, signal):
+    """The construction for any activation and any number of operands, from its definition."""
+    angles = 2 * np.pi * np.outer(np.arange(p), frequencies) / p
+    inputs = np.indices([p] * len(phases))
+    summed = sum(np.cos(angles + phase)[index] for phase, index in zip(phases, inputs, strict=True))
+    read_out = np.cos(angles + phases.sum(axis=0)) / (signal * len(frequencies))
+    return activation(text)(torch.from_numpy(summed)).numpy() @ read_out.T
+
+
+def precise_margins(network):
+    """To 120 digits, for an MLP with a built-in activation or the expression z / (1 + exp(-z)) + z^3."""
+    mp = mpmath.mp.clone()
+    mp.dps = 120
+    function = {
+        "square": lambda z: z * z,
+        "relu": lambda z: max(z, 0),
+        "gelu": lambda z: z * mp.ncdf(z),
+        "gelu-tanh": lambda z: z * (1 + mp.tanh(mp.sqrt(2 / mp.pi) * (z + mp.mpf("0.044715") * z**3))) / 2,
+        "silu": lambda z: z * mp.sigmoid(z),
+        "abs": abs,
+        "linear": lambda z: z,
+    }.get(network.activation, lambda z: z * mp.sigmoid(z) + z**3)
+    w_in, w_out, b_in, b_out = (np.vectorize(mp.mpf, [object])(x) for x in network.weights.values())
+    inputs = w_in.T[: network.p, None] + w_in.T[None, -network.p :] + b_in
+    return margins(np.vectorize(function, [object])(inputs) @ w_out.T + b_out)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import grokcheck
 from grokcheck import MLP, certify, construct, strategies
-from properties.referee import dense, exact_margins, fewer, interval_margin, margins
+from properties.referee import ACTIVATIONS, dense, exact_margins, fewer, interval_margin, margins, precise_margins
 
 small = strategies.moduli(max_value=8)
 
@@ -105,3 +105,18 @@ def test_backends_agree_and_the_bounds_stay_under_the_search(device, p, width, s
         here, there = (certify(network.to_mlp(), method=method, device=x) for x in (None, device))
         assert there.margin <= true
         assert (there.status, there.margin) == (here.status, pytest.approx(here.margin, abs=1e-9))
+
+
+@given(st.sampled_from([*ACTIVATIONS, "z / (1 + exp(-z)) + z^3"]), strategies.moduli(max_value=4), st.data())
+def test_the_search_covers_the_rounding_of_every_activation(device, activation, p, data):
+    """Large inputs that nearly cancel, and large neurons that nearly cancel, so that rounding decides."""
+    drawn = data.draw(strategies.mlps(p=st.just(p), max_width=3))
+    inner, outer, shift = (10.0 ** data.draw(st.integers(*span)) for span in ((-9, 2), (0, 17), (-3, 2)))
+    w_in, b_in = drawn.w_in * inner + shift, drawn.b_in * inner - 2 * shift
+    w_out = np.c_[outer * drawn.w_out, drawn.w_out, -outer * drawn.w_out]
+    network = MLP(np.vstack([w_in, w_in, w_in * (1 + 2e-16)]), w_out, np.tile(b_in, 3), activation=activation)
+    true, found = precise_margins(network), certify(network, device=device, method="exhaustive")
+    assert found.margin <= min(true.values())
+    if found.margin > -np.inf:
+        assert abs(found.budget["smallest margin"] - min(true.values())) <= found.budget["rounding"] / 2
+    assert found.status != "refuted" or true[found.witness] < 0

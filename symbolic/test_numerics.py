@@ -1,29 +1,32 @@
 """The constants that the numerical code uses are the derived ones."""
 
+from dataclasses import astuple
+
 import pytest
-from sympy import Rational, cos
+from sympy import Rational
 
 import grokcheck
-from grokcheck.networks import construction
-from grokcheck.theory import loss, neuron
+from grokcheck.networks import neuron
+from grokcheck.theory import loss
 from grokcheck.theory.ansatz import Ansatz
-from grokcheck.theory.symbols import m, p, r, t
+from grokcheck.theory.symbols import N, p
 
 
 def test_the_table_of_terms():
-    assert {form: Rational(size) for form, size in construction.TERMS.items()} == Ansatz().terms
-    assert Ansatz().signature(construction.SIGNAL) == (0, 0)
+    assert {form: Rational(size) for form, size in neuron.TERMS.items()} == Ansatz().terms
+    assert Ansatz().signature(neuron.SIGNAL) == (0, 0)
 
 
-def test_the_variance():
-    constant, ripple = map(Rational, construction.VARIANCE)
-    assert neuron.variance(Ansatz()).result == constant + ripple * cos(2 * t * m)
+def test_the_squares_constants():
+    assert astuple(neuron.SQUARE)[:-1] == astuple(neuron.derived("square", 2))[:-1]
 
 
 @pytest.mark.parametrize("modulus", [2, 7, 12])
-def test_the_expected_loss(modulus):
-    derived = loss.cycle_loss(Ansatz()).result.subs({p: modulus, r: 3})
-    assert grokcheck.expected_mse(modulus, 3 * modulus) == pytest.approx(float(derived), rel=1e-14)
+@pytest.mark.parametrize(("activation", "operands"), [("square", 2), ("relu", 2), ("gelu", 2), ("z^3", 3)])
+def test_the_expected_loss(modulus, activation, operands):
+    derived = loss.cycle_loss(Ansatz(activation, (1,) * operands)).result.subs({p: modulus, N: 3 * modulus})
+    found = grokcheck.expected_mse(modulus, 3 * modulus, activation=activation, operands=operands)
+    assert found == pytest.approx(float(derived), rel=1e-14)
 
 
 def test_the_example_uses_the_same_law():

@@ -1,6 +1,8 @@
 import functools
 import os
+import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,6 +11,7 @@ import pytest
 
 import grokcheck
 from grokcheck.cli import main
+from grokcheck.reports import documents
 
 
 @pytest.fixture(autouse=True)
@@ -68,3 +71,19 @@ def program():
         return path
 
     return find
+
+
+@pytest.fixture
+def typeset(program):
+    """The text of a .tex file that compiles with nothing overfull, missing or undefined."""
+    program("pdflatex")
+
+    def run(name):
+        documents.compile_pdf(Path(name).resolve())
+        transcript = Path(name).with_suffix(".log").read_text(errors="replace")
+        assert not re.findall(r"Overfull.*|.*undefined.*|Missing character.*|Rerun.*", transcript)
+        return subprocess.check_output(
+            [program("pdftotext"), "-layout", Path(name).with_suffix(".pdf"), "-"], text=True
+        )
+
+    return run

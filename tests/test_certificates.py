@@ -10,7 +10,7 @@ from grokcheck import MLP, InputError, certify, check, construct, expected_mse
 from grokcheck.algebra.task import Task
 from grokcheck.certificates import certificate
 from grokcheck.certificates.budget import Budget
-from grokcheck.certificates.trained import _tables
+from grokcheck.certificates.trained import tables as neuron_tables
 from grokcheck.networks.activations import ACTIVATIONS
 from grokcheck.networks.construction import failure_probability
 from grokcheck.networks.evaluation import evaluate
@@ -168,7 +168,7 @@ def test_the_slack_is_the_products_of_the_residuals():
     x = 2 * np.pi * np.arange(7)[:, None] / 7
     ra, rb, ru = 0.1 * np.cos(2 * x), 0.2 * np.sin(3 * x), 0.3 * np.cos(3 * x)
     u = 4 * np.cos(x) + ru
-    tables = _tables(2 * np.cos(x) + ra, 3 * np.sin(x) + rb, u, on=NUMPY)
+    tables = neuron_tables(2 * np.cos(x) + ra, 3 * np.sin(x) + rb, u, on=NUMPY)
     for name, size, first, second in (("a", 3, ra, ru), ("b", 2, rb, ru), ("ab", np.ptp(u), ra, rb)):
         np.testing.assert_allclose(tables[f"slack {name}"], 2 * size * np.abs(first * second.T), atol=1e-12)
 

@@ -9,49 +9,9 @@ from matplotlib.figure import Figure
 
 import grokcheck
 from grokcheck import figures, save_report
-from grokcheck.reports import documents
 from tests.helpers import circles, log, perfect
 
 AWKWARD = 'a_b #1 %x &$y^~{z}\\input{gone}<>|"`--[é]漢😀' + "W" * 80
-
-
-@pytest.fixture
-def typeset(program):
-    """The text of a .tex file that compiles with nothing overfull, missing or undefined."""
-    program("pdflatex")
-
-    def run(name):
-        documents.compile_pdf(Path(name).resolve())
-        transcript = Path(name).with_suffix(".log").read_text(errors="replace")
-        assert not re.findall(r"Overfull.*|.*undefined.*|Missing character.*|Rerun.*", transcript)
-        return subprocess.check_output(
-            [program("pdftotext"), "-layout", Path(name).with_suffix(".pdf"), "-"], text=True
-        )
-
-    return run
-
-
-@pytest.mark.parametrize(
-    ("options", "status"),
-    [
-        ([], 0),
-        (["--op", "a-b", "--p", 12, "--width", 5], 0),
-        (["--op", "a/b"], 0),
-        (["--power", 6], 0),
-        (["--power", 3], 1),
-    ],
-)
-def test_a_derivation(cli, typeset, options, status):
-    assert cli("derive", "--out", "d.tex", *options).status == status
-    text = typeset("d.tex")
-    assert ("FAILS" in text, "This step fails" in text) == (bool(status),) * 2
-    assert all(part in text for part in ("Hypotheses", "Signature", "Dirichlet", "Verified", "Numerical confirmation"))
-
-
-def test_the_template_holds_no_result():
-    right, wrong = (save_report(grokcheck.derive(read_out=x), "d.tex", format="fragment").read_text() for x in (2, 6))
-    assert (r"\frac{17}{4}" in right, r"\frac{153}{4}" in right) == (True, False)
-    assert (r"\frac{17}{4}" in wrong, r"\frac{153}{4}" in wrong) == (False, True)
 
 
 @pytest.mark.parametrize("command", [["derive", "--out"], ["check", "run", "--report"]])

@@ -7,10 +7,13 @@ import numpy as np
 
 from grokcheck.algebra.task import Task
 from grokcheck.certificates.budget import Budget, NotCovered
-from grokcheck.networks.construction import SIGNAL, Analytic
+from grokcheck.networks.analytic import Analytic, Quadratic
+from grokcheck.networks.neuron import SIGNAL
 
 
 def analytic_budget(network: Analytic, task: Task) -> Budget:
+    if not isinstance(network, Quadratic):
+        raise NotCovered("the bound covers the square activation with two operands; use exhaustive search")
     if task.p != network.p or str(task.op).replace(" ", "") != "a+b":
         raise NotCovered(f"the construction computes a+b modulo {network.p}")
     p, index = network.p, np.arange(network.p)

@@ -80,8 +80,8 @@ def by_fourier(network: Analytic | MLP, task: Task, on: Backend) -> Certificate:
 
 def by_search(network: Analytic | MLP, table: Table) -> Certificate:
     """From the margins of the network's own `blocks`. Its own rounding term applies, whatever the table allows."""
-    if table.task.p != network.p:
-        raise NotCovered(f"the table is for p = {table.task.p}, and the network for p = {network.p}")
+    if table.task.table.shape != (network.p,) * network.arity:
+        raise NotCovered(f"the table is for p = {table.task.p}, and not for the inputs of {network!r}")
     pair, smallest = table.worst(table.task.domain)
     rounding = float(np.maximum(table.rounding, network.rounding()))
     with np.errstate(all="ignore"):
@@ -97,6 +97,8 @@ def by_search(network: Analytic | MLP, table: Table) -> Certificate:
         return Certificate("refuted", margin, "exhaustive", {}, pair, "the weights hold NaN or infinity")
     if math.isfinite(margin) and smallest < -rounding:
         return Certificate("refuted", margin, "exhaustive", budget, pair, f"{name} is wrong")
+    if not math.isfinite(rounding):
+        return Certificate("undecided", margin, "exhaustive", budget, pair, "the rounding error has no finite bound")
     return Certificate("undecided", margin, "exhaustive", budget, pair, f"{name} is within rounding of a tie")
 
 

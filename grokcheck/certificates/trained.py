@@ -30,13 +30,13 @@ def trained_budget(network: MLP, task: Task, on: Backend) -> Budget:
     if network.activation != "square":
         raise NotCovered(f"the bound covers the square activation, not {network.activation}; use exhaustive search")
     p, basis = network.p, task.basis
-    if basis is None or not basis.order == task.p == p == network.classes:
-        raise NotCovered("the bound covers sums and differences with p classes; use exhaustive search")
+    if basis is None or network.arity != 2 or not basis.order == task.p == p == network.classes:
+        raise NotCovered("the bound covers sums and differences of two operands with p classes; use exhaustive search")
     layers = in_basis(network, basis)
     sums: dict[str, Any] = {}
     for start in range(0, network.width, NEURONS_AT_ONCE):
         part = tuple(on.put(layer[:, start : start + NEURONS_AT_ONCE]) for layer in layers)
-        for name, table in _tables(*part, on=on).items():
+        for name, table in tables(*part, on=on).items():
             sums[name] = sums[name] + table if name in sums else table
     t = {name: on.get(table) for name, table in sums.items()}
     t["P"] = t["P"] + network.b_out[basis.c]
@@ -61,7 +61,7 @@ def trained_budget(network: MLP, task: Task, on: Backend) -> Budget:
     return Budget(source="signal", lead=signal, costs=costs)
 
 
-def _tables(first: Array, second: Array, read_out: Array, *, on: Backend) -> dict[str, Array]:
+def tables(first: Array, second: Array, read_out: Array, *, on: Backend) -> dict[str, Array]:
     """What some neurons add to each table. The arguments have shape (p, neurons)."""
     xp, p = on.xp, first.shape[0]
     means = [xp.mean(layer, axis=0) for layer in (first, second, read_out)]

@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from grokcheck.checks.catalogue import SHARE, Check, Finding, declare
 from grokcheck.errors import InputError
 from grokcheck.networks.construction import Analytic, construct, failure_probability
+from grokcheck.networks.neuron import SQUARE, Neuron
 from grokcheck.results import Evidence, Status
 from grokcheck.support.backends import Floats, host
 from grokcheck.support.runtime import shared
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 CHECKS: list[Check] = []
-TOLERANCE = 1e-3  # on logits of order 1; float32 with unreduced angles stays within it
+MAX_WIDTH = 100_000  # of a network that must be right
+FAINT = 0.1  # logits below this leave too little to fit a scale to
+TOLERANCE = 1e-3  # on logits up to 8, and in proportion above; float32 with unreduced angles stays within it
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,25 @@ class Implementation:
     function: Callable[..., Any]
     examples: int
     seed: int
+    neuron: Neuron = SQUARE
 
     def __call__(self, network: Analytic) -> Floats:
         logits = host(self.function(network.p, network.frequencies.copy(), network.phases.copy()))
-        if logits.shape != (network.p,) * 3:
-            raise ValueError(f"it returns shape {logits.shape}, not {(network.p,) * 3}")
+        if logits.shape != (shape := (network.p,) * (network.arity + 1)):
+            raise ValueError(f"it returns shape {logits.shape}, not {shape}")
         return logits.astype(np.float64)
+
+    def moduli(self, largest: int) -> "SearchStrategy[int]":
+        """Those with no more inputs than two operands have at `largest`, and always 2 and 3."""
+        from grokcheck import strategies
+
+        return strategies.moduli(max_value=max(3, round(largest ** (2 / self.neuron.operands))))
+
+    def networks(self) -> "SearchStrategy[Analytic]":
+        from grokcheck import strategies
+
+        activation, operands = self.neuron.activation, self.neuron.operands
+        return strategies.constructions(p=self.moduli(16), max_width=6, activation=activation, operands=operands)
 
     def search(self, networks: "SearchStrategy[Analytic]", fault: Callable[[Analytic], str | None]) -> Finding:
         """Look for a network for which `fault` has something to say."""
@@ -85,26 +101,27 @@ def _scratch_storage() -> Iterator[None]:
             configuration.set_hypothesis_home_dir(home)
 
 
-def _networks() -> "SearchStrategy[Analytic]":
-    from grokcheck import strategies
-
-    return strategies.constructions(p=strategies.moduli(max_value=16), max_width=6)
+def _allowed(limit: float, logits: Floats) -> float:
+    return limit * max(1, float(np.abs(logits).max()) / 8)
 
 
 @declare(CHECKS, "construction.read-out", limit=TOLERANCE, bounds=SHARE, evidence=Evidence.SAMPLED)
 def read_out(implementation: Implementation, limit: float) -> Finding:
-    """With all phases zero, where no lock matters, the logits have the scale of the read-out 2 cos(C)/N.
+    """With all phases zero, where no lock matters, the logits have the scale of the derived read-out.
 
-    Why: the read-out is often quoted as cos(C)/N, which keeps the argmax and halves every logit.
+    Why: the square needs 2 cos(C)/N. Leaving out the 2 keeps the argmax and halves every logit.
 
     Failure: the message gives the factor.
     """
 
     def fault(network: Analytic) -> str | None:
-        ratio = implementation(network)[0, 0, 0] / network.logits()[0, 0, 0]
-        return None if abs(ratio - 1) <= limit else f"logits are {ratio:.4g} times those of the read-out 2 cos(C)/N"
+        ours, neuron = network.logits(), network.neuron
+        at = np.argmax(np.abs(ours))
+        ratio = implementation(network).flat[at] / ours.flat[at] if abs(ours.flat[at]) >= FAINT else 1
+        wanted = f"{1 / neuron.signal:.4g} cos(C)/N"
+        return None if abs(ratio - 1) <= limit else f"logits are {ratio:.4g} times those of the read-out {wanted}"
 
-    return implementation.search(_networks().map(lambda x: Analytic(x.p, x.frequencies, 0 * x.phases)), fault)
+    return implementation.search(implementation.networks().map(lambda x: replace(x, phases=0 * x.phases)), fault)
 
 
 @declare(CHECKS, "construction.phase-lock", limit=TOLERANCE, bounds=SHARE, evidence=Evidence.SAMPLED)
@@ -118,18 +135,19 @@ def phase_lock(implementation: Implementation, limit: float) -> Finding:
 
     def fault(network: Analytic) -> str | None:
         theirs, ours = implementation(network), network.logits()
-        if np.abs(ours).max() < 0.1:  # too little is left to fit a scale to
+        if np.abs(ours).max() < FAINT:
             return None
         scale = np.vdot(theirs, ours) / np.vdot(ours, ours)
-        fits = scale > 0 and np.abs(theirs / scale - ours).max() <= limit
-        return None if fits else "the logits are no positive multiple of those with phi3 = phi1 + phi2"
+        lock = f"phi{network.arity + 1} = " + " + ".join(f"phi{n + 1}" for n in range(network.arity))
+        fits = scale > 0 and np.abs(theirs / scale - ours).max() <= _allowed(limit, ours)
+        return None if fits else f"the logits are no positive multiple of those with {lock}"
 
-    return implementation.search(_networks(), fault)
+    return implementation.search(implementation.networks(), fault)
 
 
 @declare(CHECKS, "construction.logits", limit=TOLERANCE, bounds=SHARE, evidence=Evidence.SAMPLED)
 def logits(implementation: Implementation, limit: float) -> Finding:
-    """Every logit equals the sum of the nine derived terms, for prime, composite and even p and any frequency.
+    """Every logit equals the derived network's, for prime, composite and even p and any frequency.
 
     Why: it catches whatever the other checks do not name.
 
@@ -139,9 +157,10 @@ def logits(implementation: Implementation, limit: float) -> Finding:
     def fault(network: Analytic) -> str | None:
         theirs, ours = implementation(network), network.logits()
         at = tuple(map(int, np.unravel_index(np.argmax(np.abs(theirs - ours)), ours.shape)))
-        return None if abs(theirs[at] - ours[at]) <= limit else f"logit {at} is {theirs[at]:.6g}, not {ours[at]:.6g}"
+        close = abs(theirs[at] - ours[at]) <= _allowed(limit, ours)
+        return None if close else f"logit {at} is {theirs[at]:.6g}, not {ours[at]:.6g}"
 
-    return implementation.search(_networks(), fault)
+    return implementation.search(implementation.networks(), fault)
 
 
 @declare(CHECKS, "construction.argmax", evidence=Evidence.SAMPLED, adjustable=False)
@@ -157,12 +176,20 @@ def argmax(implementation: Implementation, limit: None) -> Finding:
 
     from grokcheck import strategies
 
+    neuron = implementation.neuron
+
+    def width(p: int) -> int | None:
+        return next((n for n in range(p, MAX_WIDTH, p) if failure_probability(p, n, neuron) < 1e-10), None)
+
     def wide(p: int, seed: int) -> Analytic:
-        return construct(p, next(n for n in range(p, 10**6, p) if failure_probability(p, n) < 1e-10), seed=seed)
+        return construct(p, width(p), seed=seed, activation=neuron.activation, operands=neuron.operands)
 
     def fault(network: Analytic) -> str | None:
-        index = np.arange(network.p)
-        wrong = np.argwhere(implementation(network).argmax(axis=2) != (index[:, None] + index) % network.p)
-        return f"{len(wrong)} pairs are wrong, such as {wrong[0].tolist()}" if len(wrong) else None
+        sums = np.indices((network.p,) * network.arity).sum(axis=0) % network.p
+        wrong = np.argwhere(implementation(network).argmax(axis=-1) != sums)
+        kind = "pairs" if network.arity == 2 else "inputs"
+        return f"{len(wrong)} {kind} are wrong, such as {wrong[0].tolist()}" if len(wrong) else None
 
-    return implementation.search(builds(wide, strategies.moduli(max_value=7), strategies.seeds()), fault)
+    if width(7) is None:
+        return Finding(Status.SKIP, message=f"this neuron is surely right only with over {MAX_WIDTH:,} neurons")
+    return implementation.search(builds(wide, implementation.moduli(7), strategies.seeds()), fault)

@@ -19,16 +19,24 @@ from grokcheck.errors import InputError
 @with_options({name: option for name, option in OUTPUTS.items() if name != "report"}, FORCE)
 def derive(
     out: Annotated[Path | None, Option(help="Write the derivation, FILE.tex or FILE.pdf.")] = None,
-    power: Annotated[int, Option(help="The activation's power.")] = 2,
-    op: Annotated[str, Option(help="The operation: a+b, a-b, a*b, a/b, ...")] = "a+b",
+    activation: Annotated[
+        str | None, Option(help="relu, abs, gelu, ..., or an expression such as 'z^2 + z^4'. Default: z^OPERANDS.")
+    ] = None,
+    operands: Annotated[int | None, Option(help="How many residues are added. Default: 2, or those of --op.")] = None,
+    power: Annotated[int | None, Option(help="Short for --activation z^POWER.")] = None,
+    op: Annotated[str | None, Option(help="The operation: a+b, a-b, a*b, a/b, a+b-c, ...")] = None,
     p: Annotated[int, Option(help="The example's modulus.")] = 23,
     width: Annotated[int, Option(help="The example's number of neurons, N.")] = 460,
     seed: Annotated[int, Option(help="Decides the example's phases.")] = 0,
     **options: Any,
 ) -> None:
-    """Derive and check the theory, and write it up. Exits 1 if a theorem fails."""
+    """Derive and check the theory, and write it up. Exits 1 if a theorem fails, or the neuron has no signal."""
     deliver(
-        lambda: grokcheck.derive(power=power, op=op, p=p, width=width, seed=seed).report,
+        lambda: (
+            grokcheck.derive(
+                activation=activation, operands=operands, power=power, op=op, p=p, width=width, seed=seed
+            ).report
+        ),
         options | {"report": out},
         theory=True,
     )

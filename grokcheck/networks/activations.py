@@ -1,15 +1,17 @@
-"""The built-in activations, each defined once for every array backend."""
+"""Activations for every array backend: the built-in ones, and any expression in z."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from grokcheck.support.backends import Array, Floats
+from grokcheck.support.backends import UNIT_ROUNDOFF, Array, Floats
 
 Kernel = Callable[[Any, Array], Array]  # of an array namespace and the pre-activations
+ROUNDINGS = 12
 _CUBIC = 0.044715  # in the tanh form of GELU
 _ROOT = math.sqrt(2 / math.pi)
 
@@ -18,7 +20,8 @@ _ROOT = math.sqrt(2 / math.pi)
 class Activation:
     """`activation(xp, z)` may overwrite z. `slope(xp, z)` is its derivative, 0 at a kink, and leaves z alone.
 
-    `reach(m)` bounds the absolute value on [-m, m], and is the scale of the rounding error there.
+    `reach(m)` bounds the absolute value on [-m, m], and `ROUNDINGS` unit roundoffs of it bound the error there,
+    that of two additions into z included. docs/certificates.md has the count.
     """
 
     name: str
@@ -81,3 +84,44 @@ ACTIVATIONS = {
         Activation("linear", lambda xp, z: z, lambda xp, z: xp.ones_like(z)),
     )
 }
+
+
+def activation_of(text: object) -> Activation:
+    """A built-in by its name or its formula, or any other expression in z. Only a name needs no SymPy."""
+    if isinstance(text, str) and text in ACTIVATIONS:
+        return ACTIVATIONS[text]
+    from grokcheck.neurons.formula import parse
+
+    formula = parse(text)
+    return next((x for name, x in ACTIVATIONS.items() if parse(name) == formula), None) or _written(str(text).strip())
+
+
+@lru_cache
+def _written(text: str) -> Activation:
+    import sympy as sp
+
+    from grokcheck.neurons import balls, formula
+
+    def kernel(expr: formula.Expr) -> Kernel:
+        def run(xp: Any, z: Array) -> Array:
+            rules = {getattr(sp, name): getattr(xp, name) for name in ("exp", "log", "tanh", "sin", "cos", "sign")}
+            rules |= {sp.Abs: xp.abs, sp.erf: lambda x: _erf(xp, x), sp.Pow: lambda x, power: x ** float(power)}
+            return formula.evaluate(expr, z, rules, float) + xp.zeros_like(z)
+
+        return run
+
+    def reach(inputs: Floats) -> Floats:
+        size = float(inputs.max())
+        error = balls.rounding_error(parsed, size, 2 * UNIT_ROUNDOFF * size)
+        return np.full_like(inputs, max(balls.largest(parsed, size), error / (ROUNDINGS * UNIT_ROUNDOFF)))
+
+    parsed = formula.parse(text)
+    return Activation(text, kernel(parsed), kernel(parsed.diff(formula.z)), reach)
+
+
+def _erf(xp: Any, z: Array) -> Array:
+    if xp is np:
+        from scipy.special import erf
+
+        return erf(z)
+    return z.erf()

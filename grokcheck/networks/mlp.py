@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.errors import InputError, integer, one_of
-from grokcheck.networks.activations import ACTIVATIONS
+from grokcheck.errors import InputError, integer
+from grokcheck.networks.activations import activation_of
 from grokcheck.support.backends import NUMPY, UNIT_ROUNDOFF, Array, Backend, Device, Floats, backend, numeric
 
 BLOCK = 2**19  # numbers in one block of work, so that it stays in cache
+MAX_OPERANDS = 6
+MAX_INPUTS = 2**24  # of more than two operands, for work on every one
 MAX_LOGITS = 2**28  # for callers who ask for the whole table
 # Added to magnitudes in rounding bounds, so that the bounds also cover underflow.
 UNDERFLOW_GUARD = 1e-90
 
 # Each item is a range of a, and the logits of shape (rows, p, classes) for it against every b.
+# Each further operand adds an axis of length p before the classes.
 Blocks = Iterator[tuple[slice, Array]]
 
 
@@ -24,10 +27,10 @@ def row_blocks(rows: int, row_size: int) -> list[slice]:
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
-def whole_table(blocks: Blocks, p: int, classes: int, on: Backend) -> Floats:
-    if p * p * classes > MAX_LOGITS:
-        raise InputError(f"the table has {p * p * classes:,} logits, over the limit of {MAX_LOGITS:,}")
-    table = np.empty((p, p, classes))
+def whole_table(blocks: Blocks, p: int, classes: int, on: Backend, arity: int = 2) -> Floats:
+    if p**arity * classes > MAX_LOGITS:
+        raise InputError(f"the table has {p**arity * classes:,} logits, over the limit of {MAX_LOGITS:,}")
+    table = np.empty((*[p] * arity, classes))
     for rows, logits in blocks:
         table[rows] = on.get(logits)
     return table
@@ -38,6 +41,7 @@ class MLP:
     """logits = w_out @ activation(w_in @ x + b_in) + b_out, kept as a float64 copy.
 
     `w_in` is (N, 2p) for concatenated one-hots, or (N, p) where both operands share it.
+    With more `operands` it is (N, operands * p). `activation` is a name, or an expression in z.
     `w_out` is (p, N). Give `p` only where `w_out` has rows for more than p classes.
     """
 
@@ -47,6 +51,7 @@ class MLP:
     b_out: Floats
     activation: str
     p: int
+    arity: int  # the number of operands
 
     def __init__(
         self,
@@ -57,14 +62,16 @@ class MLP:
         *,
         activation: str,
         p: int | None = None,
+        operands: int = 2,
     ) -> None:
         first, second = numeric("w_in", w_in, 2), numeric("w_out", w_out, 2)
         classes, width = second.shape
         p = integer("p", classes if p is None else p, 2)
-        if not width or classes < p or first.shape not in ((width, p), (width, 2 * p)):
+        arity = integer("operands", operands, 2, MAX_OPERANDS)
+        if not width or classes < p or first.shape not in ((width, p), (width, arity * p)):
             raise InputError(
                 f"w_out {second.shape} reads as {classes} classes and {width} neurons, so for p = {p} "
-                f"w_in must be ({width}, {2 * p}) or ({width}, {p}), not {first.shape}"
+                f"w_in must be ({width}, {arity * p}) or ({width}, {p}), not {first.shape}"
             )
         arrays = {"w_in": first, "w_out": second}
         for name, bias, size in (("b_in", b_in, width), ("b_out", b_out, classes)):
@@ -72,10 +79,11 @@ class MLP:
             if len(arrays[name]) != size:
                 raise InputError(f"{name} must have {size} entries, not {len(arrays[name])}")
         vars(self).update({name: np.array(array, np.float64) for name, array in arrays.items()})
-        vars(self).update(activation=one_of("activation", activation, ACTIVATIONS), p=p)
+        vars(self).update(activation=activation_of(activation).name, p=p, arity=arity)
 
     def __repr__(self) -> str:
-        return f"MLP(p={self.p}, width={self.width}, activation={self.activation!r})"
+        more = f", operands={self.arity}" * (self.arity > 2)
+        return f"MLP(p={self.p}, width={self.width}, activation={self.activation!r}{more})"
 
     @property
     def width(self) -> int:
@@ -93,39 +101,51 @@ class MLP:
     def finite(self) -> bool:
         return all(np.isfinite(array).all() for array in self.weights.values())
 
-    def operands(self) -> tuple[Floats, Floats]:
-        """Two (p, N) tables whose rows a and b add up to the pre-activations of (a, b)."""
-        first = np.add(self.w_in[:, : self.p].T, self.b_in, order="C")
-        return first, np.ascontiguousarray(self.w_in[:, -self.p :].T)
+    def operands(self) -> tuple[Floats, ...]:
+        """A (p, N) table for each operand. The rows of an input's operands add up to its pre-activations."""
+        first, *rest = self._columns()
+        return np.add(first.T, self.b_in, order="C"), *(np.ascontiguousarray(columns.T) for columns in rest)
+
+    def _columns(self) -> list[Floats]:
+        return [self.w_in] * self.arity if self.w_in.shape[1] == self.p else np.hsplit(self.w_in, self.arity)
 
     def at(self, *inputs: Any) -> Floats:
         """The logits of one input, or of arrays of them, with one argument for each operand."""
         summed = sum(table[index] for table, index in zip(self.operands(), inputs, strict=True))
-        return np.asarray(ACTIVATIONS[self.activation](np, summed) @ self.w_out.T + self.b_out)
+        return np.asarray(activation_of(self.activation)(np, summed) @ self.w_out.T + self.b_out)
 
     def blocks(self, on: Backend = NUMPY) -> Blocks:
-        xp, activation = on.xp, ACTIVATIONS[self.activation]
-        first, second = map(on.put, self.operands())
+        xp, activation, p = on.xp, activation_of(self.activation), self.p
+        if self.arity > 2 and p**self.arity > MAX_INPUTS:
+            raise InputError(f"there are {p**self.arity:,} inputs, over the limit of {MAX_INPUTS:,}")
+        first, *middle, last = map(on.put, self.operands())
         read_out, bias = on.put(self.w_out).T, on.put(self.b_out)
-        for rows in row_blocks(self.p, self.p * max(self.width, self.classes)):
-            hidden = activation(xp, first[rows, None, :] + second)
-            logits = xp.reshape(hidden, (-1, self.width)) @ read_out
+        size = max(self.width, self.classes)
+
+        def finish(summed: Array, left: list[Array]) -> Array:
+            """The logits of every input that starts with a row of `summed`."""
+            if left:
+                rows = (summed[i, :] + left[0] for i in range(summed.shape[0]))
+                return xp.concat([finish(row[part, :], left[1:]) for row in rows for part in row_blocks(p, p * size)])
+            logits = xp.reshape(activation(xp, summed[:, None, :] + last), (-1, self.width)) @ read_out
             logits += bias
-            yield rows, xp.reshape(logits, (-1, self.p, self.classes))
+            return logits
+
+        for rows in row_blocks(p, p ** (self.arity - 1) * size):
+            yield rows, xp.reshape(finish(first[rows, :], middle), (-1, *[p] * (self.arity - 1), self.classes))
 
     def logits(self, *, device: Device = None) -> Floats:
-        """The (p, p, classes) logits of every pair."""
+        """The (p, p, classes) logits of every pair, with one more axis for each further operand."""
         on = backend(device)
-        return whole_table(self.blocks(on), self.p, self.classes, on)
+        return whole_table(self.blocks(on), self.p, self.classes, on, self.arity)
 
     def magnitude(self) -> float:
         """A bound on the sum of the absolute values of everything that is added into one logit."""
-        halves = np.abs(self.w_in[:, : self.p]), np.abs(self.w_in[:, -self.p :])
-        reach = halves[0].max(axis=1) + halves[1].max(axis=1) + np.abs(self.b_in) + UNDERFLOW_GUARD
         with np.errstate(all="ignore"):
-            hidden = ACTIVATIONS[self.activation].reach(reach)
+            reach = sum((np.abs(columns).max(axis=1) for columns in self._columns()), np.abs(self.b_in))
+            hidden = activation_of(self.activation).reach(reach + UNDERFLOW_GUARD)
             return float(hidden @ (np.abs(self.w_out).max(axis=0) + UNDERFLOW_GUARD) + np.abs(self.b_out).max())
 
     def rounding(self) -> float:
         """A bound on the error of a difference of two logits from `blocks`; see docs/certificates.md."""
-        return 4 * (self.width + 16) * UNIT_ROUNDOFF * self.magnitude()
+        return 4 * (self.width + 8 * self.arity) * UNIT_ROUNDOFF * self.magnitude()

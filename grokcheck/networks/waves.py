@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from grokcheck.algebra.task import Basis
-from grokcheck.networks.activations import ACTIVATIONS
+from grokcheck.networks.activations import activation_of
 from grokcheck.networks.mlp import MLP, row_blocks
 from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints
 
@@ -159,7 +159,7 @@ def _joint_part(activation: str, first: Floats, second: Floats, read_out: Floats
     """For each neuron: the norm of its activations less row and column means, and their sum times the
     right class's centred read-out."""
     order, width = first.shape
-    act = ACTIVATIONS[activation]
+    act = activation_of(activation)
     wrapped = np.concatenate([read_out, read_out])
     base = act(np, first[0] + second)  # taking one row out keeps linear neurons near 0 before squaring
     squares, signal, columns = np.zeros(width), np.zeros(width), np.zeros((order, width))

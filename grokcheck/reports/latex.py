@@ -20,6 +20,8 @@ from grokcheck.version import __version__
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from grokcheck.reports.derivation import Paper
+
 Drawing = tuple[Callable[[], "Figure"], str]  # with its caption, as LaTeX
 MAX_SUBJECTS_DRAWN = 12
 
@@ -49,7 +51,6 @@ def _source(report: Report, pictures: list[tuple[str, str]], *, fragment: bool =
     environment.filters |= {
         "text": tex.text,
         "value": tex.value,
-        "formula": tex.formula,
         "keyed": keys.keyed,
         "bound": rounded_down,
     }
@@ -57,15 +58,15 @@ def _source(report: Report, pictures: list[tuple[str, str]], *, fragment: bool =
     if derivation is None:
         template = "macros.tex" if fragment else "check.tex"
     else:
-        from grokcheck.theory import laurent, numeric, symbols
-
         template = "theorems.tex" if fragment else "derivation.tex"
-        context |= {
-            "d": derivation,
-            "digits": numeric.DIGITS,
-            "argument": partial(laurent.combine, angles=(symbols.A, symbols.B, symbols.C)),
-        }
+        context["paper"] = _paper(derivation)
     return environment.get_template(template).render(context)
+
+
+def _paper(derivation: Any) -> "Paper":
+    from grokcheck.reports.derivation import Paper  # it loads SymPy
+
+    return Paper(derivation)
 
 
 def _as_pdf(figure: "Figure") -> bytes:
@@ -88,12 +89,7 @@ def _drawings(report: Report) -> list[Drawing]:
         elif isinstance(source, Curve):
             found = [(partial(figures.curves, source.log), "The logged curves.")]
         elif hasattr(source, "theorems"):
-            p, width = source.example.p, source.example.width
-            found = [(figures.interference, "Unit waves added head to tail, as their phases align.")]
-            if source.ansatz == type(source.ansatz)():
-                growth = partial(figures.logit_growth, p, (max(1, width // 10), width, 10 * width))
-                found.append((growth, f"One pair's logits at $p = {p}$, as the width grows."))
-                found.append((partial(figures.loss_law, p), f"Loss against width at $p = {p}$, with the exact law."))
+            found = _paper(source).drawings()
         else:
             wanted: dict[str, list[tuple[Any, str]]] = {
                 "run": [

@@ -1,4 +1,4 @@
-"""Text, numbers and formulas as LaTeX that needs only the standard fonts."""
+"""Text and numbers as LaTeX that needs only the standard fonts."""
 
 import math
 import re
@@ -52,17 +52,3 @@ def value(item: Any) -> str:
         digits, _, exponent = f"{item:.4g}".partition("e")
         return rf"\ensuremath{{{digits}" + (rf"\times 10^{{{int(exponent)}}}}}" if exponent else "}")
     return "none" if item is None else text(item)
-
-
-def formula(expr: Any) -> str:
-    """A SymPy expression, with each cosine's argument starting with a plus where it can."""
-    from sympy.printing.latex import LatexPrinter
-
-    class Printer(LatexPrinter):  # type: ignore[misc]
-        def _print_cos(self, cosine: Any, exp: str | None = None) -> str:
-            angle = self._print(cosine.args[0])
-            angle = self._print(-cosine.args[0]) if angle.startswith("-") else angle
-            power = "" if exp is None else f"^{{{exp}}}"
-            return rf"\cos{power} {angle}" if cosine.args[0].is_Symbol else rf"\cos{power}\left({angle}\right)"
-
-    return str(Printer().doprint(expr))

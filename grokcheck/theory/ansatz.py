@@ -1,80 +1,148 @@
-"""The neuron that the theorems are about, and the closed forms that are claimed for it."""
+"""The neuron that the theorems are about."""
 
-import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sympy as sp
 
-from grokcheck.theory.laurent import Cosines, combine, cosines
-from grokcheck.theory.symbols import A, B, C, Expr, Named, a, b, c, m, phi1, phi2, t
+from grokcheck.neurons import lattice
+from grokcheck.neurons.formula import parse
+from grokcheck.neurons.laurent import Cosines, combine, neuron_terms
+from grokcheck.neurons.moments import Constants, Value, moment
+from grokcheck.theory.symbols import A, Activated, B, C, Expr, Named, a, b, c, m, named, number, t, z
 
-
-def walk(steps: int, u: int, v: int) -> Expr:
-    """The claimed coefficient of e^(i(uA + vB)) in (cos A + cos B)^steps.
-
-    It counts lattice walks from the origin to (u, v), so it owes nothing to the expansion.
-    """
-    if (steps + u + v) % 2 or abs(u) + abs(v) > steps:
-        return sp.S.Zero
-    return sp.Rational(math.comb(steps, (steps + u + v) // 2) * math.comb(steps, (steps + u - v) // 2), 2**steps)
+_constants = lru_cache(Constants)
 
 
 @dataclass(frozen=True)
 class Ansatz:
-    """g = scale (cos A + cos B)^power cos C, meant for a + sign b.
+    """g = s(z) cos(C) / S, meant for the sum of the operands with these signs.
 
-    The last three fields put a deliberate mistake in: `lock` gives phi3 as lock[0] phi1 + lock[1] phi2,
-    `read_out` replaces the scale, and `drop` leaves a term out of the expansion.
+    The last three fields put a deliberate mistake in: `lock` gives the read-out's phase as multiples of the
+    others, `read_out` replaces 1/S, and `drop` leaves a term out of the expansion.
     """
 
-    power: int = 2
-    sign: int = 1
-    lock: tuple[int, int] | None = None
+    activation: str = "square"
+    signs: tuple[int, ...] = (1, 1)
+    lock: tuple[int, ...] | None = None
     read_out: Expr = None
-    drop: tuple[int, int, int] | None = None
+    drop: tuple[int, ...] | None = None
 
     @property
-    def scale(self) -> Expr:
-        """The read-out that is claimed to give a target logit of 1; 2 where there is none."""
-        if self.read_out is not None:
-            return sp.Rational(self.read_out)
-        return 1 / (walk(self.power, 1, 1) or sp.S.Half)
+    def arity(self) -> int:
+        return len(self.signs)
 
     @property
-    def phi3(self) -> Expr:
-        return combine(self.lock or (1, self.sign), (phi1, phi2))
+    def formula(self) -> Expr:
+        return parse(self.activation)
 
     @property
-    def neuron(self) -> Expr:
-        return self.scale * (sp.cos(A) + sp.cos(B)) ** self.power * sp.cos(C)
+    def constants(self) -> Constants:
+        return _constants(self.formula, self.arity)
+
+    @property
+    def has_signal(self) -> bool:
+        return self.constants.signal.value.is_nonzero
+
+    @property
+    def is_square(self) -> bool:
+        return (self.activation, self.arity) == ("square", 2)
+
+    @property
+    def is_faithful(self) -> bool:
+        """No mistake has been put in."""
+        return self == Ansatz(self.activation, self.signs)
+
+    @cached_property
+    def operands(self) -> tuple[Expr, ...]:
+        return (a, b) if self.arity == 2 else tuple(sp.symbols(f"a_1:{self.arity + 1}", integer=True))
+
+    @cached_property
+    def letters(self) -> tuple[Expr, ...]:
+        """The names of the angles: the inputs', and then the read-out's."""
+        return (A, B, C) if self.arity == 2 else (*sp.symbols(f"A_1:{self.arity + 1}", real=True), C)
+
+    @cached_property
+    def phases(self) -> tuple[Expr, ...]:
+        return tuple(sp.symbols(f"phi_1:{self.arity + 1}", real=True))
+
+    @property
+    def free_phase(self) -> Expr:
+        """The read-out's phase, before it is locked."""
+        return sp.Symbol(f"phi_{self.arity + 1}", real=True)
+
+    @property
+    def turns(self) -> tuple[int, ...]:
+        """How often the read-out's phase holds each input's."""
+        return self.lock or self.signs
+
+    @property
+    def locked_phase(self) -> Expr:
+        return combine(self.turns, self.phases)
 
     @property
     def offset(self) -> Expr:
-        """What m stands for."""
-        return a + self.sign * b - c
+        return Named(m, combine(self.signs, self.operands) - c)
 
     @cached_property
-    def angles(self) -> tuple[Expr, Expr, Expr]:
-        """A, B and C, with c written in terms of m."""
-        return t * a + phi1, t * b + phi2, sp.expand(t * (a + self.sign * b - m)) + self.phi3
+    def inputs(self) -> tuple[Expr, ...]:
+        parts = zip(self.letters[:-1], self.operands, self.phases, strict=True)
+        return tuple(Named(letter, t * operand + phase) for letter, operand, phase in parts)
 
     @property
+    def free_output(self) -> Expr:
+        return Named(C, t * c + self.free_phase)
+
+    @cached_property
+    def output(self) -> Expr:
+        """C with its phase locked, and c written in terms of m."""
+        (answer,) = sp.solve(self.offset.body - m, c, check=False, simplify=False)
+        return Named(C, sp.expand(self.free_output.body.xreplace({c: answer, self.free_phase: self.locked_phase})))
+
+    @property
+    def angles(self) -> tuple[Expr, ...]:
+        return tuple(angle.body for angle in (*self.inputs, self.output))
+
+    @cached_property
+    def summed(self) -> Expr:
+        return Named(z, sp.Add(*map(sp.cos, self.inputs)))
+
+    @cached_property
+    def hidden(self) -> Expr:
+        return named("s(z)", Activated(self.formula, self.summed))
+
+    @property
+    def scale(self) -> Expr:
+        """The read-out that gives a target logit of 1, or 1 where there is none."""
+        if self.read_out is not None:
+            return sp.Rational(self.read_out)
+        return 1 / self.moment(1, self.signs) if self.has_signal else sp.S.One
+
+    @cached_property
     def g(self) -> Expr:
-        """The neuron as a function of its phases, printed as g."""
-        return Named(sp.Symbol("g"), self.neuron.xreplace(dict(zip((A, B, C), self.angles, strict=True))))
+        return named("g", self.scale * self.hidden * sp.cos(self.output))
+
+    def moment(self, power: int, harmonics: tuple[int, ...]) -> Expr:
+        """E[s^power cos(h . A)], by its name if it is one of the three that the theorems use."""
+        value = number(moment(self.formula**power, tuple(map(abs, harmonics))).value)
+        names: dict[tuple[int, ...], str] = {(1, 1): "S", (2, 0): "P", (2, 2): "Q"}
+        name = names.get((power, *set(map(abs, harmonics))))
+        return named(name, value) if name else value
+
+    def spread(self, name: str, value: Value) -> Expr:
+        """V or R at this read-out: its closed form, or its name if it has only an enclosure."""
+        gain = 1 if self.read_out is None else self.scale * number(self.constants.signal.value)
+        scaled = gain**2 * number(value)
+        return named(name, scaled) if value.radius else scaled
 
     @cached_property
     def terms(self) -> Cosines:
-        return {form: size for form, size in cosines(self.neuron, (A, B, C)).items() if form != self.drop}
+        """Those of g, for a polynomial, and otherwise none."""
+        if self.constants.polynomial is None:
+            return {}
+        scale = self.scale.replace(Named, lambda name, body: body)
+        every = neuron_terms(self.constants.polynomial, self.arity)
+        return {form: scale * size for form, size in every.items() if form != self.drop}
 
-    def signature(self, form: tuple[int, ...]) -> tuple[int, int]:
-        argument = combine(form, (phi1, phi2, self.phi3))
-        return int(argument.coeff(phi1)), int(argument.coeff(phi2))
-
-    @property
-    def claimed_variance(self) -> tuple[Expr, Expr]:
-        """The constant, and the coefficient of cos(2 t m)."""
-        mean_square = walk(self.power, 1, 1) ** 2
-        constant, ripple = (walk(2 * self.power, u, u) - mean_square for u in (0, 2))
-        return self.scale**2 * constant / 2, self.scale**2 * ripple / 2
+    def signature(self, form: tuple[int, ...]) -> tuple[int, ...]:
+        return lattice.signature(form, self.turns)

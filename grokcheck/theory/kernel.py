@@ -1,17 +1,37 @@
 """Theorems about sums over neurons: the Dirichlet kernel, and interference."""
 
-import itertools
 from functools import cache
 
 import sympy as sp
 
-from grokcheck.theory.laurent import cosines, phase_mean
-from grokcheck.theory.proof import Theorem, finding, identity, inequality, words
-from grokcheck.theory.symbols import Expr, N, Named, PhaseMean, ell, j, m, p, phi1, psi1, r, x
+from grokcheck.neurons.laurent import cosines, phase_mean
+from grokcheck.theory.hypotheses import Divides, Equals, Hypothesis, NonZero, under
+from grokcheck.theory.printing import inline
+from grokcheck.theory.proof import Step, Theorem, assumption, identity, inequality
+from grokcheck.theory.symbols import (
+    FREQUENCY,
+    KERNEL,
+    TARGET,
+    Expr,
+    N,
+    PhaseMean,
+    ell,
+    i,
+    j,
+    m,
+    named,
+    p,
+    phi1,
+    plain,
+    psi,
+    r,
+    x,
+    y,
+)
 
-CYCLE = "Neuron $j$ has frequency $j$, for $j = 1, \\dots, N$."
-OFF_TARGET = "$p$ does not divide $m$."
-FROM_CLOSED_FORM = "by substitution in the closed form"
+CYCLE, WHOLE_CYCLES = Equals(FREQUENCY, j), Equals(N, r * p)
+ON_TARGET = Divides(p, m)
+CLOSED_FORM = "the closed form of the kernel"
 
 
 def cosine_sum(count: Expr, angle: Expr) -> Expr:
@@ -19,7 +39,7 @@ def cosine_sum(count: Expr, angle: Expr) -> Expr:
 
 
 def _closed_form(count: Expr, angle: Expr) -> Expr:
-    """The claimed value of `cosine_sum`, where sin(angle / 2) is not zero. `dirichlet` proves it."""
+    """The claimed value of `cosine_sum`. `dirichlet` proves it."""
     return sp.sin((2 * count + 1) * angle / 2) / (2 * sp.sin(angle / 2)) - sp.S.Half
 
 
@@ -34,126 +54,154 @@ def without_half_turns(expr: Expr, variable: Expr) -> Expr:
     return sp.factor(expr.replace(sp.sin, split))
 
 
-def kernel(count: Expr = N, offset: Expr = m, modulus: Expr = p) -> Expr:
-    """D(m) by its definition, unevaluated."""
-    return cosine_sum(count, 2 * sp.pi * offset / modulus) / count
-
-
 @cache
 def dirichlet() -> Theorem:
-    growth = _closed_form(N + 1, x) - _closed_form(N, x)
-    base = identity("The empty sum is zero.", cosine_sum(0, x), _closed_form(0, x), 0, "evaluated")
-    step = identity(
-        "From $N$ to $N + 1$ the closed form grows by the next term.",
-        sp.cos((N + 1) * x),
-        growth,
-        sp.cos((N + 1) * x),
-        "as an identity of exponentials, for symbolic $N$",
+    given = (NonZero(sp.sin(x / 2)),)
+    now, later = (named(f"K_{{{name}}}", _closed_form(count, x)) for name, count in (("N", N), ("N+1", N + 1)))
+    base = identity(
+        f"Call the right side {inline(now)}. It is right for the empty sum:",
+        named("K_0", _closed_form(named("0", 0), x)),  # by name, or SymPy would cancel the denominator unseen
+        _closed_form(0, x),
+        cosine_sum(0, x).doit(),
+        "induction",
+        given=given,
     )
-    result = identity(
-        "So for every $N$,",
+    text = "The product formula for sines shows that it grows by the next term:"
+    growth = identity(text, later - now, later - now, sp.cos((N + 1) * x), "an identity of exponentials", given=given)
+    closed = identity(
+        f"The result follows by induction on {inline(N)}.",
         cosine_sum(N, x),
-        _closed_form(N, x) if base.holds and step.holds else cosine_sum(N, x),
+        now.body,
         _closed_form(N, x),
-        "by induction on the two steps above",
+        "induction",
+        given=given,
+        uses=(base, growth),
+        stated=True,
     )
-    return Theorem("dirichlet", "The Dirichlet kernel", r"$\sin(x/2) \neq 0$.", (base, step, result))
+    return Theorem("dirichlet", "The Dirichlet kernel", "", (base, growth, closed), lemma=True)
 
 
-def summed(count: Expr, angle: Expr) -> Expr:
-    """`cosine_sum` as `dirichlet` derived it: still unevaluated, if that proof failed."""
-    return dirichlet().result.xreplace({N: count, x: angle})
+def summed(total: Expr, given: tuple[Hypothesis, ...]) -> tuple[Expr, Step]:
+    """A multiple of a sum of cos(n x) from n = 1, in closed form, and the case of the lemma that gives it."""
+    total = plain(under(given, total))
+    (series,) = total.atoms(sp.Sum)
+    ((index, _, count),) = series.limits
+    case = dirichlet().main.at({N: count, x: series.function.args[0] / index})
+    return total.xreplace({series: case.right}), case
 
 
 @cache
 def on_target() -> Theorem:
-    definition = sp.Sum(sp.cos(2 * sp.pi * j * m / p), (j, 1, N)) / N
+    general = plain(KERNEL.xreplace({FREQUENCY: FREQUENCY.symbol}))
     step = identity(
-        r"With $m = \ell p$, every neuron's wave is at its crest.",
-        Named(sp.Symbol(r"D(\ell p)"), kernel(offset=ell * p)),
-        definition.subs(m, ell * p).doit(),
+        f"Write {inline(m)} as {inline(ell * p)}. Every angle is then a whole number of turns, so each wave is at "
+        "its crest.",
+        KERNEL,
+        general.subs(m, ell * p).doit(),
         1,
-        r"summed for symbolic $N$, $p$ and $\ell$",
+        "summation",
+        given=(ON_TARGET,),
+        stated=True,
     )
-    return Theorem("on-target", "The kernel on target", f"{CYCLE} $p$ divides $m$.", (step,))
+    return Theorem("on-target", "The kernel on target", "Take any frequencies.", (step,), lemma=True)
 
 
 @cache
 def off_target() -> Theorem:
-    # D is affine in its numerator's sine, so over [-1, 1] it is extreme at an end.
-    top, size = sp.Symbol("s", real=True), sp.Symbol("sigma", positive=True)
-    angle = sp.pi * m / p
-    bound = (1 + 1 / sp.Abs(sp.sin(angle))) / (2 * N)
-    value = (_closed_form(N, 2 * angle) / N).subs(sp.sin((2 * N + 1) * angle), top)
-    gaps = (
-        sp.expand((bound - side * value).subs({top: end, sp.sin(angle): sign * size}))
-        for side, end, sign in itertools.product((1, -1), repeat=3)
+    given = (CYCLE, ~ON_TARGET)
+    sine, size = sp.sin(sp.pi * m / p), sp.Dummy(positive=True)
+    bound = (1 + 1 / sp.Abs(sine)) / (2 * N)
+    closed, case = summed(KERNEL, given)
+    bounded = inequality(
+        f"The closed form of the kernel applies, as {inline(sine)} is not zero. The sine in its numerator is at "
+        "most one in size, which gives the bound.",
+        KERNEL,
+        closed,
+        bound,
+        given=given,
+        uses=(case,),
     )
-    proved = dirichlet().holds and value.diff(top, 2) == 0 and all(gap.is_nonnegative for gap in gaps)
-    roots = sp.solveset(sp.sin(sp.pi * x), x, sp.Interval.Ropen(0, 2))
-    steps = (
-        finding(
-            r"The closed form applies, since $\sin(\pi m/p)$ vanishes only where $m/p$ is whole.",
-            words(r"zeros of $\sin \pi x$ in one period"),
-            roots,
-            sp.FiniteSet(0, 1),
-            "solved",
-        ),
-        inequality(
-            "The sine in its numerator lies between $-1$ and $1$, so",
-            sp.Abs(Named(sp.Symbol("D(m)"), kernel()), evaluate=False),
-            bound,
-            proved,
-            "affine in that sine, and proved at both ends for both signs of the denominator",
-        ),
-        identity(
-            "The bound tends to zero, and takes $D(m)$ with it.",
-            sp.Limit(bound, N, sp.oo),
-            sp.limit(bound.subs(sp.sin(angle), size), N, sp.oo),
-            0,
-            "limit of the bound",
-        ),
+    vanishing = identity(
+        "The bound itself tends to zero:",
+        sp.Limit(bounded.right, N, sp.oo),
+        sp.limit(bounded.right.subs(sine, size), N, sp.oo),
+        0,
+        "a limit",
+        given=(~ON_TARGET,),
     )
-    return Theorem("off-target", "The kernel off target", f"{CYCLE} {OFF_TARGET}", steps)
+    text = f"So {inline(KERNEL)} tends to zero as {inline(N)} grows."
+    squeeze = assumption(text, "the squeeze theorem", stated=True)
+    return Theorem("off-target", "The kernel off target", "", (bounded, vanishing, squeeze), lemma=True)
 
 
 @cache
 def kronecker() -> Theorem:
-    whole_cycles = identity(
-        "Off target, whole cycles cancel exactly.",
-        Named(sp.Symbol("D(m)"), kernel(r * p)),
-        without_half_turns(summed(r * p, 2 * sp.pi * m / p), p) / (r * p),
+    given = (CYCLE, WHOLE_CYCLES)
+    closed, case = summed(KERNEL, given)
+    cancelled = identity(
+        "Off target, the two angles in the closed form differ by whole turns, so",
+        KERNEL,
+        without_half_turns(closed, p),
         0,
-        f"{FROM_CLOSED_FORM}, for symbolic $p$",
+        CLOSED_FORM,
+        given=(*given, ~ON_TARGET),
+        uses=(case,),
     )
-    hypotheses = f"{CYCLE} $N = r p$, and $p$ is any modulus."
-    steps = (*on_target().steps, whole_cycles)
-    return Theorem("kronecker", "The Kronecker delta", hypotheses, steps)
+    crest = on_target().main
+    delta = identity(
+        f"On target the kernel is {inline(crest.right)}. Neither case asks that {inline(p)} be prime.",
+        KERNEL,
+        by_cases(ON_TARGET, crest.right, cancelled.right),
+        TARGET,
+        "two cases",
+        given=given,
+        uses=(crest, cancelled),
+        stated=True,
+    )
+    return Theorem("kronecker", "Whole cycles", "", (cancelled, delta))
+
+
+def by_cases(condition: Divides, met: Expr, unmet: Expr) -> Expr:
+    return unmet + (met - unmet) * condition.subject
 
 
 @cache
 def interference() -> Theorem:
-    pair = sp.cos(phi1 - psi1)
-    cross = phase_mean(cosines(pair, (phi1, psi1)), (phi1, psi1), (phi1, psi1))
-    own = pair.subs(psi1, phi1)
-    # Of the N^2 products in the squared amplitude, N pair a wave with itself.
-    per_wave = sp.Add(own, (N - 1) * PhaseMean(pair, phi1, psi1))
-    aligned = sp.Sum(sp.exp(sp.I * phi1), (j, 1, N))
-    steps = (
-        identity(
-            "Aligned waves add their amplitudes.",
-            sp.Abs(aligned, evaluate=False),
-            sp.Abs(aligned.doit()),
-            N,
-            "summed for symbolic $N$",
-        ),
-        identity(
-            "With random phases, the squared amplitude is a sum over pairs of waves, and only a wave "
-            "paired with itself survives the average. The root mean square amplitude is",
-            sp.sqrt(sp.Sum(per_wave, (j, 1, N))),
-            sp.sqrt(sp.Sum(own + (N - 1) * cross, (j, 1, N)).doit()),
-            sp.sqrt(N),
-            "by keeping the phase-free terms, for symbolic $N$",
-        ),
+    pair, same = sp.cos(phi1 - psi), sp.KroneckerDelta(i, j)
+    cross = identity(
+        "The squared amplitude is the sum, over ordered pairs of waves, of the cosine of their phases' difference. "
+        f"A wave paired with itself gives {inline(pair.subs(psi, phi1))}, and two independent ones give",
+        PhaseMean(pair, phi1, psi),
+        phase_mean(cosines(pair, (phi1, psi)), (phi1, psi), (phi1, psi)),
+        0,
+        "orthogonality",
     )
-    return Theorem("interference", "Interference", "There are $N$ waves of unit amplitude.", steps)
+    # Counted with both weights left open, so that a weight of zero cannot hide a wrong count.
+    pairs = sp.Sum(named("x_{ij}", same * x + (1 - same) * y), (i, 1, N), (j, 1, N))
+    row = sp.Sum(y, (i, 1, j - 1)).doit() + x + sp.Sum(y, (i, j + 1, N)).doit()
+    count = identity(
+        f"If a pair counts {inline(x)} when its waves are the same and {inline(y)} otherwise, the total is",
+        pairs,
+        sp.Sum(sp.expand(row), (j, 1, N)).doit(),
+        N * x + N * (N - 1) * y,
+        "summation",
+    )
+
+    def amplitude(name: str, text: str, others: Expr, worked_out: Expr, claim: Expr) -> Step:
+        own = pair.subs(psi, phi1)
+        left = named(rf"\rho_\mathrm{{{name}}}", sp.sqrt(pairs.xreplace({x: own, y: others})))
+        derived = sp.sqrt(sp.expand(count.right.xreplace({x: own, y: worked_out})))
+        return identity(text, left, derived, claim, "summation", uses=(cross, count), stated=True)
+
+    aligned = pair.subs(psi, phi1)
+    steps = (
+        cross,
+        count,
+        amplitude("aligned", "Aligned waves have both weights one.", aligned, aligned, N),
+        amplitude("random", "For random ones the second is zero.", cross.statement.lhs, cross.right, sp.sqrt(N)),
+    )
+    setting = (
+        f"Let $\\rho$ be the root mean square amplitude of a sum of {inline(N)} unit waves, whose phases are equal "
+        "or else independent and uniform. Then"
+    )
+    return Theorem("interference", "Interference", setting, steps, lemma=True)

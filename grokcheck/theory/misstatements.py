@@ -1,31 +1,37 @@
-"""Statements in circulation that are wrong as written, each refuted by what is derived instead."""
+"""Pitfalls: statements that are tempting and false, each refuted by what is derived instead."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import sympy as sp
 
 from grokcheck.theory.ansatz import Ansatz
-from grokcheck.theory.kernel import FROM_CLOSED_FORM, kernel, kronecker, summed, without_half_turns
-from grokcheck.theory.neuron import FREE_TERMS, mean, variance
-from grokcheck.theory.proof import Step, identity
-from grokcheck.theory.symbols import Expr, N, Named, h, m, r
+from grokcheck.theory.hypotheses import Equals, Hypothesis
+from grokcheck.theory.kernel import CLOSED_FORM, CYCLE, ON_TARGET, kronecker, on_target, summed, without_half_turns
+from grokcheck.theory.neuron import mean, variance
+from grokcheck.theory.printing import inline
+from grokcheck.theory.proof import Step, identity, referee
+from grokcheck.theory.symbols import BIAS, KERNEL, TARGET, C, Expr, N, ell, h, m, named, p, plain, r
 
 
 @dataclass(frozen=True)
 class Misstatement:
-    """`implied` is what the first step would derive if the statement were true."""
+    """The mistake is to expect `relation` between the first step's left side and `implied`."""
 
     id: str
-    said: str
-    true: str
+    title: str
+    opening: str
     implied: Expr
     steps: tuple[Step, ...]
+    relation: type = sp.Eq
 
     @property
+    def tempting(self) -> Expr:
+        return self.relation(self.steps[0].statement.lhs, self.implied, evaluate=False)
+
+    @cached_property
     def refuted(self) -> bool:
-        gap = self.steps[0].result - self.implied
-        return all(step.holds for step in self.steps) and gap.is_zero is False
+        return all(step.holds for step in self.steps) and not referee(self.tempting, self.steps[0].given).agrees
 
 
 @cache
@@ -34,67 +40,69 @@ def misstatements() -> tuple[Misstatement, ...]:
 
 
 def _read_out() -> Misstatement:
-    average = mean(Ansatz(read_out=1)).steps[-1].statement
-    step = identity(
-        "With that read-out the target logit is",
-        average.lhs.xreplace({m: 0}),
-        average.rhs.subs(m, 0),
-        sp.S.Half,
-        FREE_TERMS,
-    )
-    return Misstatement("read-out", r"The read-out is $\cos(C)/N$.", r"It is $2\cos(C)/N$.", sp.S.One, (step,))
+    right, unscaled = Ansatz(), Ansatz(read_out=1)
+    average, wanted = mean(unscaled).main, mean(right).main.right
+    height = right.constants.signal.value.centre
+    text = f"The read-out must be {inline(plain(right.scale) * sp.cos(C) / N)}, for with the other"
+    step = identity(text, average.statement.lhs, average.right, height * wanted, "the mean")
+    opening = f"With the read-out {inline(unscaled.scale * sp.cos(C) / N)}"
+    return Misstatement("read-out", "The scale of the read-out", opening, wanted, (step,))
 
 
 def _logit_error() -> Misstatement:
-    spread = variance(Ansatz()).steps[-1].statement
-    error = sp.sqrt(spread.lhs.xreplace({m: 0}) / N)
-    scaled = sp.sqrt(N) * sp.sqrt(spread.rhs.subs(m, 0) / N)
+    spread = variance(Ansatz()).main.at({m: 0})
+    error = named("sigma", sp.sqrt(spread.statement.lhs / N))
+
+    def limit(deviation: Expr) -> Expr:
+        return sp.limit(sp.sqrt(N) * deviation, N, sp.oo)
+
     step = identity(
-        r"An error of order $1/N$ would vanish when multiplied by $\sqrt{N}$. The target logit's does not.",
-        sp.Limit(sp.Mul(sp.sqrt(N), error, evaluate=False), N, sp.oo),
-        sp.limit(scaled, N, sp.oo),
+        f"It is the loss that falls so fast. The error falls as {inline(1 / sp.sqrt(N))}:",
+        sp.Limit(sp.sqrt(N) * error, N, sp.oo),
+        limit(sp.sqrt(spread.right / N)),
         sp.sqrt(17) / 2,
-        "from the variance",
+        "the variance",
+        uses=(spread,),
     )
-    true = "It is $O(N^{-1/2})$. The loss is $O(1/N)$."
-    return Misstatement("logit-error", "The logit error is $O(1/N)$.", true, sp.S.Zero, (step,))
+    opening = f"If the target logit's standard deviation {inline(error)} fell as {inline(1 / N)}"
+    return Misstatement("logit-error", "The size of a logit's error", opening, limit(1 / N), (step,))
 
 
-def _wrong_logit(text: str, modulus: Expr, offset: Expr, claim: Expr) -> Step:
-    """The mean logit at `offset` under the frequencies 1..h."""
-    angle = 2 * sp.pi * offset / modulus
-    value = without_half_turns(summed(h, angle), h)
-    name = Named(sp.Symbol(f"D({sp.latex(offset)})"), kernel(h, offset, modulus))
-    return identity(text, name, value / h, claim, FROM_CLOSED_FORM)
+def _wrong_logit(text: str, given: tuple[Hypothesis, ...], claim: Expr) -> Step:
+    closed, case = summed(KERNEL, given)
+    return identity(text, KERNEL, without_half_turns(closed, h), claim, CLOSED_FORM, given=given, uses=(case,))
 
 
 def _half() -> Misstatement:
-    odd = 2 * h + 1
-    wrong = _wrong_logit("For $p = 2h + 1$, every wrong logit has the mean", odd, m, -1 / (odd - 1))
+    given = (CYCLE, Equals(N, h), Equals(p, 2 * h + 1))
+    wrong = _wrong_logit("But frequency zero needs its share. Without it,", (*given, ~ON_TARGET), -1 / (p - 1))
+    crest = on_target().main
     floor = identity(
-        "So at any width the loss stays above",
-        sp.Sum(Named(sp.Symbol("D(m)"), kernel(h, m, odd)) ** 2, (m, 1, odd - 1)) / odd,
-        sp.factor(sp.Sum(wrong.result**2, (m, 1, odd - 1)).doit() / odd),
-        1 / (odd * (odd - 1)),
-        "summed for symbolic $h$",
+        "The largest logit is still the right one, but repeating these frequencies never takes the loss below",
+        BIAS,
+        ((crest.right - 1) ** 2 + (p - 1) * wrong.right**2) / p,
+        1 / (p * (p - 1)),
+        "two cases",
+        given=given,
+        uses=(crest, wrong),
     )
-    true = "Wrong logits tend to $-1/(p-1)$, and the loss to $1/(p(p-1))$. Frequency 0 needs its share."
-    return Misstatement("half", r"Frequencies $1, \dots, (p-1)/2$ give a one-hot.", true, sp.S.Zero, (wrong, floor))
+    opening = "As a frequency and its negative give the same wave"
+    return Misstatement("half", "Half the frequencies", opening, TARGET, (wrong, floor))
 
 
 def _prime_only() -> Misstatement:
-    even, composite = 2 * h + 2, (h + 1) * (r + 1)
-    exact = identity(
-        "At any composite modulus $(h + 1)(r + 1)$, one whole cycle gives wrong logits of mean",
-        Named(sp.Symbol("D(m)"), kernel(composite, m, composite)),
-        kronecker().result,
-        0,
-        "from the Kronecker delta",
-    )
+    composite = (CYCLE, Equals(N, p), Equals(p, (h + 1) * (r + 1)))
+    cycle = kronecker().main.at({r: 1})
+    text = "But a whole cycle is exact for every modulus:"
+    exact = identity(text, KERNEL, cycle.right, TARGET, "whole cycles", given=composite, uses=(cycle,))
+    half = (CYCLE, Equals(N, h), Equals(p, 2 * h + 2))
     steps = (
         exact,
-        _wrong_logit(r"With $1, \dots, h$ and $p = 2h + 2$, odd offsets give", even, 2 * m - 1, 0),
-        _wrong_logit("Even offsets give", even, 2 * m, -2 / (even - 2)),
+        _wrong_logit(
+            "What an even modulus does spoil is half a cycle, whose wrong logits alternate:",
+            (*half, Equals(m, 2 * ell - 1), ~ON_TARGET),
+            0,
+        ),
+        _wrong_logit("", (*half, Equals(m, 2 * ell), ~ON_TARGET), -2 / (p - 2)),
     )
-    true = "Whole cycles are exact for every $p$. Half the frequencies are inexact for even $p$ too."
-    return Misstatement("prime-only", "Only prime $p$ is exact.", true, sp.Symbol("epsilon", nonzero=True), steps)
+    return Misstatement("prime-only", "Composite moduli", "If only primes were exact", TARGET, steps, sp.Ne)

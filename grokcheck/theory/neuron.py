@@ -1,153 +1,178 @@
-"""Theorems about one neuron: its terms, their phases, and its mean and variance."""
+"""Theorems about one neuron: its lock, its mean and its variance, for any activation."""
 
-import itertools
-from functools import cache
+from functools import cache, lru_cache
 
 import sympy as sp
 
-from grokcheck.theory.ansatz import Ansatz, walk
-from grokcheck.theory.laurent import combine, cosines, phase_mean, total
-from grokcheck.theory.proof import Step, Theorem, finding, identity, words
-from grokcheck.theory.symbols import A, B, C, Expr, Named, PhaseMean, a, b, c, m, n, phi1, phi2, phi3, t, x
+from grokcheck.neurons.laurent import combine, cosines
+from grokcheck.theory.ansatz import Ansatz
+from grokcheck.theory.expansion import mean_of_terms, variance_of_terms
+from grokcheck.theory.integrals import no_signal, signal, wave
+from grokcheck.theory.printing import definition, inline
+from grokcheck.theory.proof import Step, Theorem, assumption, computation, finding, identity
+from grokcheck.theory.symbols import C, Expr, PhaseMean, c, m, named, plain, t, variance_of
 
-PHASES = (phi1, phi2)
-UNIFORM = r"The phases $\phi_1, \phi_2$ are independent and uniform on $[0, 2\pi)$."
-RING = "multiplied out as Laurent polynomials"
-FREE_TERMS = "by keeping the phase-free terms of the expansion"
-
-
-@cache
-def expansion(ansatz: Ansatz) -> Theorem:
-    power = ansatz.power
-    reach = list(itertools.product(range(-power, power + 1), repeat=2))
-    activation = (sp.cos(A) + sp.cos(B)) ** power
-    counted = [(walk(power, u, v), u * A + v * B) for u, v in reach if walk(power, u, v)]
-    steps = (
-        identity(
-            "The activation is a sum of single cosines.",
-            activation,
-            total(cosines(activation, (A, B)), (A, B)),
-            sp.Add(*(weight * sp.cos(angle) for weight, angle in counted)),
-            f"{RING}, and compared with a count of lattice walks",
-        ),
-        finding(
-            r"Multiplying by $\cos C$ splits each of them in two, except for a constant.",
-            words("number of terms"),
-            len(ansatz.terms),
-            (power + 1) ** 2,
-            "counted",
-        ),
-        identity(
-            "So the neuron is",
-            Named(sp.Symbol("g"), ansatz.neuron),
-            total(ansatz.terms, (A, B, C)),
-            sp.Add(*(ansatz.scale * weight * sp.cos(angle + C) for weight, angle in counted)),
-            RING,
-        ),
-    )
-    return Theorem("expansion", "Expansion of a neuron", "$A$, $B$ and $C$ are real.", steps)
+FROM_TERMS = "the terms of the expansion"
 
 
-@cache
+@lru_cache
 def locking(ansatz: Ansatz) -> Theorem:
-    free = (t * a + phi1, t * b + phi2, t * c + phi3)
-    useful = set()
-    for form in ansatz.terms:
-        argument = combine(form, free)
-        (solution,) = sp.solve(argument.subs(t, 0), phi3, simplify=False)
-        left = sp.expand(argument.subs({phi3: solution, c: ansatz.offset + c - m}))
-        if left.has(m) and not left.has(a, b):
-            useful.add(solution)
+    free, counts = ansatz.free_phase, sp.symbols(f"alpha_1:{ansatz.arity + 1}", integer=True)
+    argument = combine(counts, ansatz.inputs) - ansatz.free_output
+    (answer,) = sp.solve(ansatz.offset.body - m, c, check=False, simplify=False)
+    spelt = sp.expand(plain(argument).xreplace({c: answer}))
+    (useful,) = sp.solve([spelt.coeff(operand) / t for operand in ansatz.operands], counts, dict=True)
+    (solution,) = sp.solve(spelt.xreplace(useful | {t: 0}), free, check=False, simplify=False)
+    unlocked = ansatz.g.xreplace({ansatz.output: ansatz.free_output})
     steps = (
         identity(
-            r"While $\phi_3$ is independent of the other phases, nothing survives the average.",
-            PhaseMean(Named(sp.Symbol("g"), ansatz.neuron.subs(zip((A, B, C), free, strict=True))), *PHASES, phi3),
-            phase_mean(ansatz.terms, free, (*PHASES, phi3)),
+            f"While {inline(free)} is independent of the other phases, {inline(sp.cos(C))} has mean zero, and so",
+            PhaseMean(unlocked, *ansatz.phases, free),
+            PhaseMean(ansatz.hidden, *ansatz.phases) * _turn_mean(ansatz.free_output.body, free),
             0,
-            FREE_TERMS,
+            "integration over one turn",
+        ),
+        assumption(
+            f"The activation is even and periodic in each angle, so {inline(ansatz.g)} is a sum of cosines of "
+            f"{inline(argument)} with whole coefficients.",
+            "the activation has a Fourier series",
         ),
         finding(
-            r"Each term loses its phase for one choice of $\phi_3$. Keep the choices that leave a wave in $m$ alone.",
-            words("useful choices"),
-            sp.FiniteSet(*useful),
-            sp.FiniteSet(ansatz.phi3),
-            r"solved for $\phi_3$, term by term",
+            f"Such an argument depends on the residues through {inline(m)} alone only if "
+            f"{inline(sp.Eq(sp.Tuple(*counts), sp.Tuple(*map(useful.get, counts)), evaluate=False))}.",
+            tuple(map(useful.get, counts)) == ansatz.signs,
+            "solving for the coefficients",
+        ),
+        identity(
+            "The amplitude of that term is proportional to the signal, and so is not zero. "
+            f"Setting its phase to zero and solving for {inline(free)} gives the condition.",
+            named(free.name, solution),
+            solution,
+            ansatz.locked_phase,
+            "solving for the phase",
+            stated=True,
         ),
     )
-    return Theorem("locking", "The locking condition", r"$\phi_3$ is free.", steps)
-
-
-@cache
-def signatures(ansatz: Ansatz) -> Theorem:
-    free = [combine(form, (A, B, C)) for form in ansatz.terms if ansatz.signature(form) == (0, 0)]
-    step = finding(
-        r"A term's signature is its pair of coefficients of $(\phi_1, \phi_2)$. Exactly one is zero.",
-        words("phase-free arguments"),
-        sp.FiniteSet(*free),
-        sp.FiniteSet(A + ansatz.sign * B - C),
-        "read off each term's argument",
+    setting = (
+        f"The neuron has a term that is a wave in {inline(m)} alone, and the same for all phases, exactly when, "
+        "up to a constant that we take to be zero,"
     )
-    return Theorem("signatures", "Phase signatures", rf"$\phi_3 = {sp.latex(ansatz.phi3)}$.", (step,))
+    return Theorem("locking", "The lock", setting, steps)
 
 
-@cache
-def orthogonality() -> Step:
-    wave = sp.cos(n * phi1 + x)
-    primitive = sp.sin(n * phi1 + x) / n
-    ends = sp.expand(primitive.subs(phi1, 2 * sp.pi)) - primitive.subs(phi1, 0)
-    return identity(
-        "A wave that holds a phase a non-zero whole number $n$ of times averages to zero.",
-        sp.Integral(wave, (phi1, 0, 2 * sp.pi)),
-        ends if primitive.diff(phi1) == wave else sp.integrate(wave, (phi1, 0, 2 * sp.pi)),
-        0,
-        "by a primitive, checked by differentiation, for symbolic $n$",
-    )
+def _turn_mean(angle: Expr, phase: Expr) -> Expr:
+    primitive = sp.sin(angle) / angle.diff(phase)
+    return (primitive.subs(phase, 2 * sp.pi) - primitive.subs(phase, 0)) / (2 * sp.pi)
 
 
-@cache
+def _averaged(ansatz: Ansatz, power: int) -> Expr:
+    """E[g^power]. With C = h . A + rest, the mean of f(z) cos(n C) is a moment of f times cos(n rest)."""
+    rest = sp.expand(plain(ansatz.output - combine(ansatz.turns, ansatz.inputs)))
+    waves = cosines(sp.cos(C) ** power, (C,)).items()
+    means = (size * ansatz.moment(power, tuple(n * h for h in ansatz.turns)) * sp.cos(n * rest) for (n,), size in waves)
+    return ansatz.scale**power * sp.Add(*means)
+
+
+@lru_cache
 def mean(ansatz: Ansatz) -> Theorem:
-    step = identity(
-        "So only a term with signature zero is left, and its amplitude must be 1.",
-        PhaseMean(ansatz.g, *PHASES),
-        phase_mean(ansatz.terms, ansatz.angles, PHASES),
-        sp.cos(t * m),
-        FREE_TERMS,
+    left, summed = PhaseMean(ansatz.g, *ansatz.phases), wave(ansatz)
+    integrals = signal(ansatz) if ansatz.has_signal else no_signal(ansatz)
+    odd = PhaseMean(ansatz.hidden * sp.sin(summed), *ansatz.phases)
+    lock = identity(
+        "The lock turns the read-out's angle into",
+        ansatz.output,
+        ansatz.output.body,
+        summed - t * m,
+        "substitution",
     )
-    return Theorem("mean", "The phase average", UNIFORM, (orthogonality(), step))
+    symmetry = computation(
+        f"Negating every angle keeps {inline(ansatz.summed)} and negates {inline(summed)}, so", odd, 0, "symmetry"
+    )
+    steps = [
+        lock,
+        symmetry,
+        identity(
+            f"The addition formula for {inline(sp.cos(C))} therefore leaves the signal times {inline(sp.cos(t * m))}"
+            + (f", and the read-out scale is {inline(ansatz.scale)}." if ansatz.has_signal else "."),
+            left,
+            _averaged(ansatz, 1),
+            sp.cos(t * m),
+            "the addition formula",
+            uses=(lock, symmetry, integrals.main),
+            stated=True,
+        ),
+    ]
+    if ansatz.terms:
+        text = "The term of signature zero in the expansion says the same, as every other term has mean zero:"
+        steps.append(identity(text, left, mean_of_terms(ansatz), sp.cos(t * m), FROM_TERMS))
+    return Theorem("mean", "The mean", f"With {inline(sp.Eq(ansatz.free_phase, ansatz.locked_phase))},", tuple(steps))
 
 
-@cache
+def spreads(ansatz: Ansatz) -> tuple[Expr, Expr]:
+    """V and R."""
+    return ansatz.spread("V", ansatz.constants.variance), ansatz.spread("R", ansatz.constants.ripple)
+
+
+@lru_cache
 def variance(ansatz: Ansatz) -> Theorem:
-    square = cosines(total(ansatz.terms, (A, B, C)) ** 2, (A, B, C))
-    spread = phase_mean(square, ansatz.angles, PHASES) - mean(ansatz).result ** 2
-    constant, ripple = ansatz.claimed_variance
-    step = identity(
-        "Terms whose signatures agree up to sign are correlated, which adds a ripple to the variance.",
-        Named(sp.Symbol(r"\mathrm{Var}\,g"), PhaseMean(ansatz.g**2, *PHASES) - PhaseMean(ansatz.g, *PHASES) ** 2),
-        _linearise(spread, t * m),
-        constant + ripple * sp.cos(2 * t * m),
-        f"squared in the Laurent ring, then {FREE_TERMS}",
+    left, ripple_wave = variance_of(ansatz.g, "g", *ansatz.phases), sp.cos(2 * t * m)
+    height = ansatz.moment(1, ansatz.signs)
+    energies = (ansatz.moment(2, (n,) * ansatz.arity) for n in (0, 2))
+    names = [
+        named(name, ansatz.scale**2 * (energy - height**2) / 2) for name, energy in zip("VR", energies, strict=True)
+    ]
+    general = identity(
+        f"Since {inline(2 * sp.cos(C) ** 2)} is {inline(1 + sp.cos(2 * C))}, the argument for the mean applies to "
+        f"{inline(ansatz.g**2)} too. Let ${definition(names[0])}$ and ${definition(names[1])}$. Subtracting the "
+        "squared mean gives",
+        left,
+        _averaged(ansatz, 2) - _averaged(ansatz, 1) ** 2,
+        names[0] + names[1] * ripple_wave,
+        "the addition formula",
+        uses=signal(ansatz).conclusions,
     )
-    return Theorem("variance", "The variance", UNIFORM, (step,))
+    constant, ripple = spreads(ansatz)
+    enclosed = any(value.radius for value in (ansatz.constants.variance, ansatz.constants.ripple))
+    method = "ball arithmetic" if enclosed else "substitution"
+    values = [
+        identity(text, name, plain(value if enclosed else name), plain(value), method, stated=enclosed)
+        for name, value, text in zip(
+            names,
+            (constant, ripple),
+            ("" if enclosed else "The values of the three integrals make these", ""),
+            strict=True,
+        )
+    ]
+    known = {name: step.right for name, step in zip(names, values, strict=True)}
+    claim = constant + ripple * ripple_wave
+    text = "It remains to put in the values of the three integrals." if enclosed else ""
+    steps = [
+        general,
+        *values,
+        identity(text, left, general.right.xreplace(known), claim, method, uses=(general, *values), stated=True),
+    ]
+    if ansatz.terms:
+        text = (
+            "In the expansion, the part that varies comes from pairs of terms whose signatures agree up to sign. "
+            "Summing over those pairs gives the same:"
+        )
+        steps.append(identity(text, left, variance_of_terms(ansatz), claim, FROM_TERMS))
+    return Theorem("variance", "The variance", "Under the same lock,", tuple(steps))
 
 
 @cache
 def powers() -> Theorem:
     def amplitude(power: int) -> Step:
-        ansatz = Ansatz(power, read_out=2)
+        ansatz = Ansatz(f"z^{power}", read_out=2)
+        neuron = 2 * sp.Pow(ansatz.summed, power) * sp.cos(C)
         return identity(
-            f"For the power {power}:",
-            PhaseMean(Named(sp.Symbol(f"g_{power}"), ansatz.g), *PHASES),
-            phase_mean(ansatz.terms, ansatz.angles, PHASES),
-            2 * walk(power, 1, 1) * sp.cos(t * m),
-            FREE_TERMS,
+            "Expand each neuron, and keep the term of signature zero. An odd power has none." * (power == 2),
+            named(rf"\mathbb{{E}}[{inline(neuron).strip('$')}]", PhaseMean(ansatz.g, *ansatz.phases)),
+            mean_of_terms(ansatz),
+            plain(_averaged(ansatz, 1)),
+            f"{FROM_TERMS}; exact moments",
+            stated=True,
         )
 
-    hypotheses = rf"$g_n = 2 (\cos A + \cos B)^n \cos C$, with locked phases. {UNIFORM}"
-    return Theorem("powers", "Other powers", hypotheses, tuple(map(amplitude, range(2, 7))))
-
-
-def _linearise(expr: Expr, angle: Expr) -> Expr:
-    """Write powers of cos(angle) as single cosines. Anything else is left as it is."""
-    plain = expr.subs(angle, x)
-    return total(cosines(plain, (x,)), (angle,)) if plain.free_symbols == {x} else expr
+    setting = "For a sum of two operands, with the square's lock and read-out,"
+    return Theorem("powers", "Other powers", setting, tuple(map(amplitude, range(2, 7))), lemma=True)

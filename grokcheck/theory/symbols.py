@@ -1,49 +1,99 @@
-"""The notation, and the points at which identities are checked numerically."""
-
-from typing import Any
+"""The notation. Each name is defined here once, and the checks and the printed page both read that definition."""
 
 import sympy as sp
 
-Expr = Any  # SymPy has no type annotations
+from grokcheck.neurons.formula import Expr as Expr
+from grokcheck.neurons.formula import z as z
+from grokcheck.neurons.moments import Value
 
-A, B, C, t, x, y = sp.symbols("A B C t x y", real=True)
-a, b, c, m, j, k = sp.symbols("a b c m j k", integer=True)
-ell = sp.Symbol("ell", integer=True)
+A, B, C, t, u, x, y = sp.symbols("A B C t u x y", real=True)
+a, b, c, m, i, j, k, ell = sp.symbols("a b c m i j k ell", integer=True)
 N, p, r, h = sp.symbols("N p r h", integer=True, positive=True)
-n = sp.Symbol("n", integer=True, nonzero=True)
-q = sp.Symbol("q", nonnegative=True)
-phi1, phi2, phi3, psi1, psi2 = sp.symbols("phi_1 phi_2 phi_3 psi_1 psi_2", real=True)
-
-# Both satisfy every hypothesis used: p divides neither m nor 2k, and m is below 2h + 1.
-# Any other symbol gets an arbitrary real value.
-POINTS = (
-    {a: 3, b: 1, c: 2, m: 1, k: 1, ell: 2, N: 7, p: 4, r: 1, h: 3, n: 3},
-    {a: 2, b: 4, c: 0, m: 2, k: 2, ell: -3, N: 12, p: 3, r: 2, h: 5, n: -2},
-)
+phi1, phi2, phi3, psi = sp.symbols("phi_1 phi_2 phi_3 psi", real=True)
 
 
-class PhaseMean(sp.Function):  # type: ignore[misc]
-    """PhaseMean(f, *phases): the mean of f over independent phases, uniform on [0, 2 pi). Inert."""
+class Inert(sp.Function):  # type: ignore[misc]
+    """A node that SymPy carries and never works out."""
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
-        mean = rf"\mathbb{{E}}\left[{printer.doprint(self.args[0])}\right]"
-        return mean if exp is None else f"{mean}^{{{exp}}}"
+    is_commutative = True
 
 
-class Gcd(sp.Function):  # type: ignore[misc]
+class Named(Inert):
+    """Named(symbol, f): f, printed as the symbol."""
+
+    @property
+    def symbol(self) -> Expr:
+        return self.args[0]
+
+    @property
+    def body(self) -> Expr:
+        return self.args[1]
+
+    @property
+    def free_symbols(self) -> set[Expr]:
+        return set(self.body.free_symbols)
+
+
+class PhaseMean(Inert):
+    """PhaseMean(f, *phases): the mean of f over independent phases, uniform on [0, 2 pi)."""
+
+    @property
+    def free_symbols(self) -> set[Expr]:
+        return set(self.args[0].free_symbols) - set(self.args[1:])
+
+
+class Activated(Inert):
+    """Activated(s, x): the formula s in z, at x."""
+
+    @property
+    def free_symbols(self) -> set[Expr]:
+        return set(self.args[1].free_symbols)
+
+
+class Enclosed(Inert):
+    """Enclosed(centre, radius): a number that is known only to lie in a ball."""
+
+    @classmethod
+    def _should_evalf(cls, argument: Expr) -> int:
+        return -1
+
+
+class Multiple(Inert):
+    """Multiple(p, n): 1 if p divides n, and otherwise 0."""
+
+
+class Gcd(Inert):
     """Gcd(2, p), which evaluates once the parity of p is known."""
 
     @classmethod
     def eval(cls, two: Expr, value: Expr) -> Expr:
         return two if value.is_even else sp.S.One if value.is_odd else None
 
-    def _latex(self, printer: Any) -> str:
-        return rf"\gcd(2, {printer.doprint(self.args[1])})"
+
+def named(name: str, body: Expr) -> Expr:
+    return Named(sp.Symbol(name, real=True), body)
 
 
-class Named(sp.Function):  # type: ignore[misc]
-    """Named(symbol, f): f, printed as the symbol. Inert."""
+def number(value: Value) -> Expr:
+    return Enclosed(value.centre, sp.Float(value.radius)) if value.radius else value.centre
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
-        name: str = printer.doprint(self.args[0])
-        return name if exp is None else f"{name}^{{{exp}}}"
+
+def plain(expr: Expr) -> Expr:
+    """With every name replaced by what it stands for."""
+    if isinstance(expr, Named):
+        return plain(expr.body)
+    return expr.func(*map(plain, expr.args)) if expr.has(Named) else expr
+
+
+def variance_of(variable: Expr, name: str, *phases: Expr) -> Expr:
+    return named(rf"\operatorname{{Var}}[{name}]", PhaseMean(variable**2, *phases) - PhaseMean(variable, *phases) ** 2)
+
+
+# Symbolic steps treat k_j as any integer. Numerical ones need values, which two drawn integers give.
+FREQUENCY = Named(sp.Symbol("k_j", integer=True), k + sp.Symbol("w", integer=True) * j**2)
+ANGULAR = Named(t, 2 * sp.pi * k / p)
+OWN_ANGULAR = named("t_j", ANGULAR.body.xreplace({k: FREQUENCY}))
+TARGET = named(r"\delta_m", Multiple(p, m))
+KERNEL = named("D(m)", sp.Sum(sp.cos(OWN_ANGULAR * m), (j, 1, N)) / N)
+BIAS = named("beta", sp.Sum((KERNEL - TARGET) ** 2, (m, 1, p)) / p)
+RESONANT = named("q", sp.Sum(Multiple(p, 2 * FREQUENCY), (j, 1, N)) / N)

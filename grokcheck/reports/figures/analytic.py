@@ -38,16 +38,22 @@ def interference(alignment: float = 0.7, width: int = 100, *, seed: int = 0) -> 
 
 @styled
 def logit_growth(
-    p: int = 23, widths: Sequence[int] = (23, 230, 2300), *, pair: tuple[int, int] = (3, 5), seed: int = 0
+    p: int = 23,
+    widths: Sequence[int] = (23, 230, 2300),
+    *,
+    pair: tuple[int, ...] = (3, 5),
+    seed: int = 0,
+    activation: str | None = None,
 ) -> Figure:
-    """One pair's logits under the analytic network, at each width."""
-    a, b = (x % integer("p", p, 2, 4096) for x in pair)
+    """One pair's logits under the analytic network, at each width. A longer `pair` means more operands."""
+    operands = [x % integer("p", p, 2, 4096) for x in pair]
     figure = Figure((WIDE[0], 2.1))
     panels = figure.subplots(1, len(widths), sharey=True, squeeze=False)[0]
     for axes, width in zip(panels, widths, strict=True):
-        logits, target = construct(p, width, seed=seed)(a, b), (a + b) % p
+        network = construct(p, width, seed=seed, activation=activation, operands=len(pair))
+        logits, target = network(*operands), sum(operands) % p
         axes.bar(np.arange(p), logits, color=np.where(np.arange(p) == target, ORANGE, SKY))
-        axes.plot(target, logits[target], "v", color=INK, label=f"${a} + {b}$")
+        axes.plot(target, logits[target], "v", color=INK, label=f"${' + '.join(map(str, operands))}$")
         axes.axhline(1, linestyle=":", color=GREY, linewidth=0.8)
         axes.set(title=f"$N$ = {width}", xlabel="class $c$")
         whole_ticks(axes.xaxis)
@@ -57,15 +63,24 @@ def logit_growth(
 
 
 @styled
-def loss_law(p: int = 23, *, seeds: int = 8, mark: int | None = None) -> Figure:
+def loss_law(
+    p: int = 23,
+    *,
+    seeds: int = 8,
+    mark: int | None = None,
+    activation: str | None = None,
+    operands: int = 2,
+    doublings: int = 8,
+) -> Figure:
     """The loss of drawn analytic networks against width, with the exact law. `mark` draws a line at a width."""
-    widths = [integer("p", p, 2, 4096) * 2**doublings for doublings in range(9)]
+    widths = [integer("p", p, 2, 4096) * 2**n for n in range(doublings + 1)]
+    design: dict[str, Any] = {"activation": activation, "operands": operands}
     figure = Figure(SQUARE)
     axes = figure.subplots()
     schemes = [("cycle", "all frequencies", BLUE, "o", "-"), ("half", "half of them", ORANGE, "^", "--")]
     for scheme, name, colour, marker, dashes in schemes[: 1 + (p > 2)]:
-        drawn = [[construct(p, n, seed=s, frequencies=scheme).mse() for s in range(seeds)] for n in widths]
-        law = [expected_mse(p, n, frequencies=scheme) for n in widths]
+        drawn = [[construct(p, n, seed=s, frequencies=scheme, **design).mse() for s in range(seeds)] for n in widths]
+        law = [expected_mse(p, n, frequencies=scheme, **design) for n in widths]
         axes.loglog(widths, law, dashes, color=colour, label=f"{name}: exact law")
         axes.plot(np.repeat(widths, seeds), np.ravel(drawn), marker, color=colour, alpha=0.45, mew=0, label="draws")
     if mark:

@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy as sp
 
-from grokcheck.theory.symbols import Expr
+from grokcheck.neurons.formula import Expr
 
 Cosines = dict[tuple[int, ...], Expr]  # the integer coefficients of a cosine's argument -> its amplitude
 
@@ -24,7 +24,7 @@ def cosines(expr: Expr, angles: Sequence[Expr]) -> Cosines:
         if part.is_Add or part.is_Mul:
             return (sum if part.is_Add else math.prod)(map(convert, part.args))
         if part.is_Pow and part.exp.is_Integer and part.exp > 0:
-            return convert(part.base) ** int(part.exp)
+            return math.prod([convert(part.base)] * int(part.exp))  # a short base makes this faster than squaring
         if part.func is sp.cos:
             powers = tuple(int(part.args[0].coeff(angle)) for angle in angles)
             if combine(powers, angles) == part.args[0]:
@@ -45,8 +45,22 @@ def total(terms: Cosines, angles: Sequence[Expr]) -> Expr:
 
 
 def phase_mean(terms: Cosines, angles: Sequence[Expr], phases: Sequence[Expr]) -> Expr:
-    """The mean over the phases that occur in `angles`. By `neuron.orthogonality`, a term survives
-    exactly when no phase is left in its argument."""
+    """The mean over the phases that occur in `angles`. A term survives exactly when no phase is left in it."""
     slopes = [[int(angle.coeff(phase)) for angle in angles] for phase in phases]
     free = {f: w for f, w in terms.items() if not any(sum(map(int.__mul__, f, row)) for row in slopes)}
     return total(free, angles)
+
+
+def neuron_terms(coefficients: Sequence[Expr], operands: int) -> Cosines:
+    """s(cos A_1 + ... + cos A_n) cos C as single cosines, for the polynomial s with these coefficients."""
+    *inputs, output = angles = sp.symbols(f"x:{operands + 1}")
+    summed, terms = sp.Add(*map(sp.cos, inputs)), dict[tuple[int, ...], Expr]()
+    for power, coefficient in enumerate(coefficients):
+        for form, amplitude in cosines(summed**power * sp.cos(output), angles).items() if coefficient else ():
+            terms[form] = terms.get(form, 0) + coefficient * amplitude
+    return {form: amplitude for form, amplitude in sorted(terms.items(), reverse=True) if amplitude != 0}
+
+
+def most_terms(degree: int, operands: int) -> int:
+    """A bound on the number of those terms: the lattice points within `degree` steps of the origin."""
+    return sum(2**k * math.comb(operands, k) * math.comb(degree, k) for k in range(operands + 1))
