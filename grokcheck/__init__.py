@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from grokcheck.api.audits import audit_curves, audit_data
     from grokcheck.api.checking import check
     from grokcheck.api.conformance import check_construction
+    from grokcheck.api.explaining import explain
     from grokcheck.api.project import check_project
     from grokcheck.certificates.certificate import Certificate, certify
     from grokcheck.checks.catalogue import Check, Finding
@@ -32,6 +33,7 @@ _HOMES = {
     "certificates.certificate": ("Certificate", "certify"),
     "api.audits": ("audit_curves", "audit_data"),
     "api.checking": ("check",),
+    "api.explaining": ("explain",),
     "api.conformance": ("check_construction",),
     "checks.catalogue": ("Check", "Finding"),
     "api.project": ("check_project",),
@@ -66,6 +68,7 @@ __all__ = [
     "construct",
     "derive",
     "expected_mse",
+    "explain",
     "figures",
     "load_report",
     "load_run",

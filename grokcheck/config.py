@@ -7,15 +7,16 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import pydantic
 
 from grokcheck.errors import InputError, unknown
+from grokcheck.options import ModelOptions, TaskOptions
 from grokcheck.support import files
 
 _FILES = ("train", "test")  # the keys whose text is a path
-_MAYBE_FILES = ("op", "domain", "vocabulary")  # and those whose text is one if such a file exists
+_MAYBE_FILES = ModelOptions.naming_files()  # and those whose text is one if such a file exists
 
 
 def _flatten(limits: Any) -> Any:
@@ -37,11 +38,15 @@ class _Table(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _no_unknown_key(cls, given: Any) -> Any:
-        keys = [str(field.alias) for field in cls.model_fields.values()]
-        for key in given if isinstance(given, dict) else ():
-            if key not in keys:
-                raise unknown("key", key, keys)
-        return given
+        return _known_keys(cls, given)
+
+
+def _known_keys(table: type[pydantic.BaseModel], given: Any) -> Any:
+    keys = [str(field.alias) for field in table.model_fields.values()]
+    for key in given if isinstance(given, dict) else ():
+        if key not in keys:
+            raise unknown("key", key, keys)
+    return given
 
 
 class Entry(_Table):
@@ -51,24 +56,38 @@ class Entry(_Table):
     limits: Limits = {}
 
 
-class ModelEntry(Entry):
+class _ModelEntry(Entry):
     file: str | None = None
-    factory: str | None = pydantic.Field(None, alias="model")
-    op: str | None = None
-    activation: str | None = None
-    architecture: str | None = None
-    snapshot: str | int | None = None
-    inputs: str | None = None
-    answer_position: int | None = None
-    class_offset: int | None = None
-    sequence_first: bool | None = None
-    train: str | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _no_unknown_key(cls, given: Any) -> Any:
+        """`model`, as the flag is called, stands for `factory`."""
+        if isinstance(given, dict) and "model" in given and "factory" not in given:
+            given = {"factory" if key == "model" else key: value for key, value in given.items()}
+        return _known_keys(cls, given)
+
+
+def _keys_of(options: type[TaskOptions]) -> dict[str, Any]:
+    return {keyword: (spelling.kind | None, None) for keyword, spelling in options.spellings().items()}
+
+
+if TYPE_CHECKING:
+
+    class ModelEntry(_ModelEntry):
+        factory: str | None
+        train: str | None
+        op: str | None
+        hidden: str | None
+else:
+    ModelEntry = pydantic.create_model("ModelEntry", __base__=_ModelEntry, **_keys_of(ModelOptions))
 
 
 class DataEntry(Entry):
     train: str
     test: str | None = None
     op: str | None = None
+    domain: str | None = None
     corruption: float = 0.0
 
 
@@ -92,6 +111,7 @@ class WaiverEntry(_Table):
 class Project(_Table):
     p: int | None = None
     op: str | None = None
+    domain: str | None = None
     strict: bool = False
     device: str | None = None
     baseline: str | None = None

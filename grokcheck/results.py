@@ -5,7 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from grokcheck import questions
+
+if TYPE_CHECKING:
+    from grokcheck.reports.explanation import Explanation
 
 
 class Status(StrEnum):
@@ -52,6 +57,9 @@ class Report:
     strict: bool = False
     # What was examined, by subject name. Figures are drawn from it; it is not saved.
     sources: dict[str, Any] = field(default_factory=dict, compare=False)
+    # For the report of `explain`: what it found, as data that is saved, and as the object that figures need.
+    details: dict[str, Any] = field(default_factory=dict)
+    explanation: "Explanation | None" = field(default=None, compare=False)
 
     def fails(self, result: Result) -> bool:
         return result.status in (Status.FAIL, Status.ERROR) or (self.strict and result.status == Status.UNDECIDED)
@@ -84,9 +92,15 @@ class Report:
             groups.setdefault(result.subject, []).append(result)
         return groups
 
+    @property
+    def answers(self) -> dict[str, list[questions.Answer]]:
+        """For each subject that is a model: is it right, did it generalise, and does it use the task's waves?"""
+        found = {subject: questions.answers(results) for subject, results in self.by_subject().items()}
+        return {subject: answers for subject, answers in found.items() if answers}
+
     def raise_for_failures(self) -> None:
         if not self.passed:
-            raise AssertionError(f"{self.summary}\n{Report(self.failures or self.results)._table()}")
+            raise AssertionError(f"{self.summary}\n{Report(self.failures or self.results)._table()}\n{self.verdict}")
 
     def __getitem__(self, key: str | tuple[str, str]) -> Result:
         """By id, or by (id, subject) where the report covers several subjects."""
@@ -116,8 +130,16 @@ class Report:
             parts.append(f"{printable(subject)}\n{textwrap.indent(rows, '  ')}" if named else rows)
         return "\n".join(parts)
 
+    @property
+    def verdict(self) -> str:
+        """The answers in words, a line each, under their subject's name where there are several."""
+        several, lines = len(self.by_subject()) > 1, []
+        for subject, answers in self.answers.items():
+            lines += [subject] * (several and bool(subject)) + ["  " * several + str(answer) for answer in answers]
+        return printable("\n".join(lines))
+
     def __repr__(self) -> str:
-        return f"{self._table()}\n\n{self.summary}"
+        return "\n".join(filter(None, [self._table() + "\n", self.verdict, self.summary]))
 
     def _repr_html_(self) -> str:
         import html
@@ -132,7 +154,8 @@ class Report:
             + "</tr>"
             for r in self.results
         )
-        return f"<table><caption>{self.summary}</caption>{rows}</table>"
+        verdict = f'<p style="white-space:pre-wrap">{html.escape(self.verdict)}</p>' * bool(self.answers)
+        return f"<table><caption>{self.summary}</caption>{rows}</table>{verdict}"
 
 
 def printable(text: str) -> str:

@@ -5,16 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grokcheck import MLP, strategies
+from grokcheck import MLP, check, strategies
 from grokcheck.algebra.task import Task
-from grokcheck.networks.waves import circulant_share, dominant_waves, power, structure
+from grokcheck.metrics.weights import invariant_share
+from grokcheck.networks.waves import dominant_waves, power
 from grokcheck.support.backends import backend
 from properties.referee import dense
 
 
 def measures(network):
-    found = structure(network, Task(network.p).basis)
-    return [found.purity, found.frequency_match, found.phase_lock, found.signal.sum(), *found.coverage]
+    report = check(network, select="fourier", metrics=False)
+    weights = report.sources[""].layers[0].weights
+    return [*(report[f"fourier.{name}"].value for name in ("purity", "frequency-match", "phase-lock")), weights.sum()]
 
 
 @given(st.sampled_from(["square", "relu", "gelu"]), st.data(), strategies.seeds())
@@ -55,22 +57,25 @@ def test_the_basis_is_orthonormal(p, seed):
     np.testing.assert_allclose(power(columns).sum(axis=0), p * columns.var(axis=0))
 
 
-@given(st.sampled_from(["square", "relu", "gelu"]), st.data())
-def test_a_neurons_size_and_signal_are_what_it_adds_through_both_operands(activation, data):
-    network = data.draw(strategies.mlps(max_width=1, activation=activation))
-    joint = dense(network)
-    for axis in range(3):
-        joint = joint - joint.mean(axis=axis, keepdims=True)
-    found, labels = structure(network, Task(network.p).basis), Task(network.p).table[..., None]
-    assert found.size[0] == pytest.approx(np.linalg.norm(joint), abs=1e-6)
-    assert found.signal[0] == pytest.approx(np.take_along_axis(joint, labels, 2).mean(), abs=1e-9)
+@given(strategies.moduli(min_value=4, max_value=16), strategies.seeds())
+def test_purity_is_the_share_of_variance_in_the_best_family_of_the_2d_transform(p, seed):
+    inside = np.random.default_rng(seed).standard_normal((p, p, 3))
+    report = check(lambda a, b: np.eye(p)[a], p=p, hidden=lambda a, b: {"layer": inside[a, b]}, select="fourier.purity")
+    spectrum = np.abs(np.fft.fft2(inside - inside.mean(axis=(0, 1)), axes=(0, 1))) ** 2
+    families = [
+        sum(spectrum[at] for at in {(x * k % p, y * k % p) for x in (-1, 0, 1) for y in (-1, 0, 1)})
+        for k in range(1, p // 2 + 1)
+    ]
+    np.testing.assert_allclose(report.sources[""].layers[0].waves.spectra, families / spectrum.sum(axis=(0, 1)))
 
 
 @given(strategies.moduli(min_value=4), strategies.seeds())
 def test_the_periodic_share_is_the_variance_that_distance_explains(p, seed):
     rng = np.random.default_rng(seed)
     rows, places = rng.standard_normal((p, 5)), rng.permutation(p)
+    rows -= rows.mean(axis=0)
     gram = rows @ rows.T
     ordered = gram[np.ix_(np.argsort(places), np.argsort(places))]
     diagonals = np.array([[ordered[i, (i + d) % p] for i in range(p)] for d in range(1, p)])
-    assert circulant_share(gram, places[None])[0] == pytest.approx(diagonals.mean(axis=1).var() / diagonals.var())
+    share, _ = invariant_share(rows[np.argsort(places)], Task(p).frame.group, shuffles=0)
+    assert share == pytest.approx(diagonals.mean(axis=1).var() / diagonals.var())

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import grokcheck
 from grokcheck import strategies
-from grokcheck.networks.waves import structure
+from grokcheck.networks.waves import dominant_waves, in_basis
 from properties.referee import fewer
 
 moduli = strategies.moduli(min_value=13, max_value=29)
@@ -26,14 +26,16 @@ def test_trained_networks_show_the_fourier_invariants(device, p, neurons_a_resid
         log_every=50,
         device=device,
     )
-    found = structure(run.network, run.task.basis)
-    assert found.purity > 0.8, "one frequency a neuron"
-    assert found.frequency_match > 0.95, "shared by all layers"
-    assert found.phase_lock > 0.95, "phi3 = phi1 + phi2"
-    assert found.coverage.min() > 0.1 / len(found.coverage), "every frequency is covered"
+    waves = dominant_waves(in_basis(run.network, run.task.basis))
+    weights = waves.size / waves.size.sum()
+    coverage = np.bincount(waves.frequency - 1, weights, p // 2)
+    assert waves.purity @ weights > 0.8, "one frequency a neuron"
+    assert waves.matched @ weights > 0.95, "shared by all layers"
+    assert waves.lock @ weights > 0.95, "phi3 = phi1 + phi2"
+    assert coverage.min() > 0.1 / len(coverage), "every frequency is covered"
     purity = run.history["purity"]
     assert purity[0] < purity[1] < purity[-1], "purity rises through training"
-    assert purity[-1] == pytest.approx(found.purity)
+    assert purity[-1] == pytest.approx(waves.purity @ weights)
     assert grokcheck.check(run, select=["fourier"], device=device, metrics=False).passed
 
 

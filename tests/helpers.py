@@ -19,6 +19,11 @@ def circles(p, frequencies=(1, 3, 4)):
     return np.hstack([np.cos(angles), np.sin(angles)])
 
 
+def waves(p, frequencies, op="a+b"):
+    """Logits that are a sum of cosines of the answer less the class."""
+    return circles(p, frequencies)[Task(p, op).table] @ circles(p, frequencies).T
+
+
 def failed(report):
     return {result.id for result in report.failures}
 

@@ -1,5 +1,6 @@
 """Forward passes for the public checkpoints, written from the descriptions in their index."""
 
+import json
 import math
 
 import torch
@@ -21,16 +22,40 @@ class FromState(nn.Module):
         return self.function(lambda name: self.get_parameter(name.replace(".", "/")), x)
 
 
-def pizza(mix):
+def pizza(mix, depth=1):
     def forward(w, tokens):
         x = w("embed.W_E")[:, tokens].permute(1, 2, 0) + w("pos_embed.W_pos")
-        q, k, v = (torch.einsum("hed,ntd->nhte", w(f"blocks.0.attn.W_{name}"), x) for name in "QKV")
-        pattern = mix * (q @ k.mT / math.sqrt(32)).softmax(-1) + (1 - mix)
-        x = x + (pattern @ v).transpose(1, 2).flatten(2) @ w("blocks.0.attn.W_O").T
-        hidden = F.linear(x, w("blocks.0.mlp.W_in"), w("blocks.0.mlp.b_in")).relu()
-        return (x + F.linear(hidden, w("blocks.0.mlp.W_out"), w("blocks.0.mlp.b_out"))) @ w("unembed.W_U")
+        for block in (f"blocks.{i}" for i in range(depth)):
+            q, k, v = (torch.einsum("hed,ntd->nhte", w(f"{block}.attn.W_{name}"), x) for name in "QKV")
+            pattern = mix * (q @ k.mT / math.sqrt(32)).softmax(-1) + (1 - mix)
+            x = x + (pattern @ v).transpose(1, 2).flatten(2) @ w(f"{block}.attn.W_O").T
+            hidden = F.linear(x, w(f"{block}.mlp.W_in"), w(f"{block}.mlp.b_in")).relu()
+            x = x + F.linear(hidden, w(f"{block}.mlp.W_out"), w(f"{block}.mlp.b_out"))
+        return x @ w("unembed.W_U")
 
     return forward
+
+
+def two_relu(w, tokens):
+    hidden = F.linear(w("embed.weight")[tokens].sum(1), w("l1.weight"), w("l1.bias")).relu()
+    return F.linear(hidden, w("l2.weight"), w("l2.bias")).relu() @ w("unembed.weight").T
+
+
+def spare_row(w, tokens):
+    return F.silu(w("embedding.weight")[tokens].sum(1) @ w("linear1.weight").T) @ w("linear2.weight").T
+
+
+def two_embeddings(w, tokens):
+    return (torch.cat([w("W_x")[tokens[:, 0]], w("W_y")[tokens[:, 1]]], 1) @ w("W")).relu() @ w("W_U")
+
+
+def lens(w, tokens):
+    x, attn = w("embed.W_E")[tokens] + w("pos_embed.W_pos"), "blocks.0.attn"
+    q, k, v = (torch.einsum("hde,ntd->nhte", w(f"{attn}.W_{y}"), x) + w(f"{attn}.b_{y}")[:, None] for y in "QKV")
+    mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+    x = x + torch.einsum("nhte,hed->ntd", mixed, w(f"{attn}.W_O")) + w(f"{attn}.b_O")
+    x = x + (x @ w("blocks.0.mlp.W_in") + w("blocks.0.mlp.b_in")).relu() @ w("blocks.0.mlp.W_out")
+    return (x + w("blocks.0.mlp.b_out")) @ w("unembed.W_U") + w("unembed.b_U")
 
 
 def embedding_mlp(w, tokens):
@@ -99,11 +124,22 @@ FORWARD = {
     "wyklq/rope.pt": (rope, "a p b p+1"),
     "samar-talwar/thin-margin.pt": (unmasked, "a b p"),
     "jackcorner/p3-relu.pt": (concatenated, "one-hot"),
+    "pizza-two-blocks.pt": (pizza(0.6305660693828471, depth=2), "a b"),
+    "pizza-two-relu.pt": (two_relu, "a b"),
+    "spare-row.ckpt": (spare_row, "a b"),
+    "lens.pt": (lens, "a b p"),
+    "s5-mlp.pt": (two_embeddings, "a b"),
+    "d59-mlp.pt": (two_embeddings, "a b"),
+    "a5-lens.pt": (lens, "a b p"),
 }
 
 
-def load(folder, entry):
-    """The module of one entry of the index, and its inputs."""
-    content = torch.load(folder / entry["file"], map_location="cpu", weights_only=True)
-    forward, inputs = FORWARD[entry["file"]]
-    return FromState(content[entry["state_dict_key"]] if entry["state_dict_key"] else content, forward), inputs
+def load(public, file):
+    """A module, the keywords that describe it, and what its index expects of it."""
+    folder = public / ("checkpoints" if "/" in file else "models")
+    entry = next(entry for entry in json.loads((folder / "index.json").read_text()) if entry["file"] == file)
+    content = torch.load(folder / file, map_location="cpu", weights_only=True)
+    state = content.get("model", content.get("model_state_dict", content))
+    forward, inputs = FORWARD[file]
+    op = folder / entry["op"] if entry["op"].endswith(".npy") else entry["op"]
+    return FromState(state, forward), {"p": entry["p"], "op": op, "inputs": inputs}, entry["expected"]

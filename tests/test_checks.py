@@ -5,10 +5,9 @@ import pytest
 import torch
 
 import grokcheck
-from benchmarks import zoo
+from benchmarks.zoo import handmade as zoo
 from grokcheck import MLP, InputError, check, construct
 from grokcheck.checks.families import MODEL_CHECKS
-from grokcheck.networks.waves import noise_purity
 from tests.helpers import circles, failed, perfect, state_of
 
 RNG = np.random.default_rng
@@ -84,9 +83,9 @@ def test_a_right_network_without_fourier_neurons_fails_purity(p, make):
     assert "fourier.purity" in failed(report)
 
 
-def test_broken_phases_fail_the_lock_alone(grokked):
+def test_broken_phases_fail_the_lock(grokked):
     report = check(zoo.broken_phases(grokked.network, RNG(0)), select=["fourier"])
-    assert failed(report) == {"fourier.phase-lock"}
+    assert failed(report) == {"fourier.phase-lock", "fourier.sufficient"}
 
 
 def test_mismatched_layers_fail_the_frequency_match(grokked):
@@ -118,13 +117,12 @@ def test_an_embedding_is_judged_against_shuffled_tokens():
     assert check(perfect(23), embedding=circles(23) * np.nan)["fourier.embedding"].status == "fail"
     for unclear in (shuffled, np.eye(23), np.zeros((23, 2))):
         report = check(perfect(23), embedding=unclear)
-        assert (report["fourier.embedding"].status, report.passed) == ("undecided", True)
-        assert check(perfect(23), embedding=unclear, strict=True).exit_status == 1
+        assert (failed(report), report.exit_status) == ({"fourier.embedding"}, 1)
 
 
 def test_structure_that_shuffles_also_reach_is_no_evidence():
     result = check(perfect(5), embedding=circles(5, [1]))["fourier.embedding"]
-    assert (result.value, result.status) == (pytest.approx(1), "undecided")
+    assert (result.value, result.status) == (pytest.approx(1), "fail")
 
 
 @pytest.mark.parametrize("op", ["a-b", "a*b", "a/b"])
@@ -254,14 +252,6 @@ def test_a_fourier_value_at_its_limit_passes(grokked, id):
     assert check(grokked, **options, limits={id: check(grokked, **options)[id].value})
 
 
-def test_purity_reports_its_limit_and_exposes_decoys():
-    network = zoo.with_decoys(zoo.lookup_table(11))
-    result = check(network)["fourier.purity"]
-    assert (result.status, result.value) == ("fail", pytest.approx(0.2))
-    assert result.limit == pytest.approx(noise_purity(11) + (1 - noise_purity(11)) / 4)
-    assert "the neurons that give the answer" in result.message
-
-
 def test_an_embeddings_offset_and_scale_do_not_matter():
     for rows in (circles(23) + 5, circles(23) * 1e-200, circles(23) * 1e200):
         result = check(perfect(23), embedding=rows, metrics=False)["fourier.embedding"]
@@ -281,8 +271,3 @@ def test_a_file_a_factory_and_a_snapshot_reach_the_loader(grokked, memoriser):
     assert [check("m.pt", activation="square", snapshot=x).passed for x in (0, 1, None)] == [True, False, False]
     with pytest.raises(InputError, match="for files"):
         check(grokked, factory="torch.nn:Identity")
-
-
-def test_purity_counts_neurons_by_size_where_the_signal_agrees(grokked):
-    subject = check(grokked).sources[""]
-    assert check(grokked)["fourier.purity"].value == subject.structure.purity != subject.structure.signal_purity

@@ -77,7 +77,7 @@ def test_misuse_exits_2_and_loses_nothing(cli, arguments):
 
 
 def test_a_crash_exits_2(monkeypatch, capsys):
-    monkeypatch.setattr("grokcheck.api.checking.adapt", lambda *_: 1 / 0)
+    monkeypatch.setattr("grokcheck.api.checking.bind", lambda *_: 1 / 0)
     monkeypatch.setattr(sys, "argv", ["grokcheck", "check", "t.npy"])
     np.save("t.npy", perfect(7))
     with pytest.raises(SystemExit, match="2"):

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import grokcheck
+from grokcheck.models.calls import Numbering
 from grokcheck.models.probing import ONE_HOTS, Caller
 from grokcheck.support.backends import Backend
 from grokcheck.training.loop import Stack
@@ -77,8 +78,10 @@ def test_training(monkeypatch, activation, options):
 @pytest.mark.parametrize("inputs", ["a b p", *ONE_HOTS])
 def test_a_module_is_fed_on_its_own_device(inputs):
     with OneDevice():
-        caller = Caller(torch.nn.Identity(), 7, inputs, False, torch.device("meta"), torch.float32)
-        assert caller.raw(np.arange(3), np.arange(3)).is_meta
+        caller = Caller(
+            torch.nn.Identity(), Numbering.of(7, None, None), inputs, False, torch.device("meta"), torch.float32
+        )
+        assert all(argument.is_meta for argument in caller.arguments(np.ones((3, 2), int)))
 
 
 def test_a_missing_device_is_an_error_everywhere(grokked, cli):

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks import zoo
+from benchmarks.zoo import handmade as zoo
 from grokcheck import audit_curves, audit_data, check
 from grokcheck.networks.waves import power
-from tests.helpers import circles, dataset, failed, log, perfect
+from tests.helpers import circles, dataset, failed, log, perfect, waves
 
 
 @pytest.mark.parametrize(("said", "computed"), [("a/b", "a*b"), ("a^3+a*b^2+a", "a^3+a*b^2+b")])
@@ -47,12 +47,12 @@ def test_held_out_accuracy_inferred_from_the_whole_table():
 @pytest.mark.parametrize("p", [23, 24])
 def test_the_highest_frequency_and_even_moduli(p):
     embedding = circles(p, [p // 2])
-    assert check(perfect(p), embedding=embedding).metrics["key_frequencies"] == [p // 2]
+    assert check(waves(p, [p // 2])).metrics["key_frequencies"] == [p // 2]
     assert power(embedding).sum() == pytest.approx(p)
 
 
 def test_more_than_eight_key_frequencies():
-    assert len(check(perfect(53), embedding=circles(53, range(1, 14))).metrics["key_frequencies"]) == 13
+    assert len(check(waves(53, range(1, 14))).metrics["key_frequencies"]) == 13
 
 
 def test_generalising_at_once():

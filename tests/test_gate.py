@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import Phase, settings
 
-from benchmarks import zoo
+from benchmarks.zoo import handmade as zoo
 from grokcheck import InputError, check, check_construction, check_project, load_report, save_report
 from grokcheck.checks.regression import against
 from grokcheck.results import Report, Result, Status
@@ -151,7 +151,7 @@ def test_junit_and_markdown_keep_text_as_text(cli):
     done = cli("check", name, "--junit", "r.xml", "--markdown", "r.md", "--waive", "accuracy.margin=[x](y) <i>\n#")
     assert (done.status, "\x1b" in done.out) == (1, False)
     suite = ElementTree.parse("r.xml").find("testsuite")
-    assert [suite.get(x) for x in ("tests", "failures", "errors", "skipped")] == ["11", "1", "0", "10"]
+    assert [suite.get(x) for x in ("tests", "failures", "errors", "skipped")] == ["13", "1", "0", "12"]
     assert suite.find("testcase").get("classname").startswith("a<b>&|")
     markdown = Path("r.md").read_text()
     assert r"### a\<b\>\&\|\`x\`\*\_" in markdown

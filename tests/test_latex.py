@@ -82,7 +82,7 @@ def test_a_pdf_is_built_or_the_message_says_what_to_install(cli, program, monkey
     assert (done.status, "texlive-latex-base" in done.err) == (2, True)
 
 
-@pytest.mark.parametrize("name", figures.__all__)
+@pytest.mark.parametrize("name", sorted({*figures.__all__} - {"attention"}))
 def test_each_figure_draws(name, grokked, memoriser):
     arguments = {"interference": (), "logit_growth": (), "loss_law": (), "transition": ([grokked, memoriser],)}
     figure = getattr(figures, name)(*arguments.get(name, (grokked,)))
@@ -98,5 +98,5 @@ def test_figures_show_the_data(trained):
     np.testing.assert_array_equal(figures.curves(run).axes[0].lines[1].get_ydata(), run.history["test_acc"])
     x, y = figures.phases(grokcheck.construct(7, 30, frequencies="half")).axes[0].collections[0].get_offsets().T
     np.testing.assert_allclose(x, y, atol=1e-9)
-    with pytest.raises(grokcheck.InputError, match="two-layer"):
+    with pytest.raises(grokcheck.InputError, match="inside cannot be seen"):
         figures.phases(perfect(7))

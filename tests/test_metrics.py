@@ -7,8 +7,7 @@ import torch
 from grokcheck import MLP, check, construct
 from grokcheck.metrics import NAMES, algorithm
 from grokcheck.metrics.weights import gini
-from grokcheck.models import digest
-from tests.helpers import circles, perfect
+from tests.helpers import circles, perfect, waves
 
 
 def test_a_pure_cosine_has_an_ipr_of_one_or_a_half():
@@ -30,19 +29,16 @@ def test_gini():
 
 
 @pytest.mark.parametrize("keys", [[15], [2, 9], list(range(3, 15))])
-def test_key_frequencies_come_from_the_spectrum(keys):
-    embedding = circles(31, keys)
-    logits = np.cos(
-        2 * np.pi / 31 * np.multiply.outer(keys, np.add.outer(np.add.outer(*[np.arange(31)] * 2), -np.arange(31)))
-    ).sum(0)
-    assert check(perfect(31), embedding=np.c_[embedding, 0.2 * circles(31, [1])]).metrics["key_frequencies"] == keys
-    assert check(logits).metrics["key_frequencies"] == keys
+def test_key_frequencies_come_from_the_logits(keys):
+    logits = waves(31, keys) + 0.09 * waves(31, [1])
+    assert check(logits, embedding=circles(31, [1, 4])).metrics["key_frequencies"] == keys
+    assert check(logits + 0.02 * waves(31, [1])).metrics["key_frequencies"] == [1, *keys]
 
 
 @pytest.mark.parametrize("op", ["a+b", "a-b"])
 def test_restricted_and_excluded_loss_equal_their_definitions(op):
     p, rng = 11, np.random.default_rng(0)
-    logits, train = 3 * perfect(p, op) + rng.standard_normal((p, p, p)), rng.random((p, p)) < 0.4
+    logits, train = waves(p, [2, 5], op) + 0.3 * rng.standard_normal((p, p, p)), rng.random((p, p)) < 0.4
     labels, flat = perfect(p, op).argmax(2).ravel(), logits.reshape(-1, p)
     directions = circles(p, [2, 5])[labels]
     key = directions @ np.linalg.lstsq(directions, flat)[0]
@@ -50,7 +46,7 @@ def test_restricted_and_excluded_loss_equal_their_definitions(op):
     def loss(values, rows):
         return torch.nn.functional.cross_entropy(torch.tensor(values[rows]), torch.tensor(labels[rows])).item()
 
-    metrics = check(logits, op=op, train=train, embedding=circles(p, [2, 5])).metrics
+    metrics = check(logits, op=op, train=train).metrics
     assert metrics["restricted_loss"] == pytest.approx(loss(key + flat.mean(0), slice(None)))
     assert metrics["excluded_loss"] == pytest.approx(loss(flat - key, train.ravel()))
     assert metrics["ablation"]["without_key"] == np.mean((flat - key).argmax(1) == labels)
@@ -58,8 +54,8 @@ def test_restricted_and_excluded_loss_equal_their_definitions(op):
 
 
 def test_a_large_table_is_sampled(monkeypatch):
-    monkeypatch.setattr(digest, "KEPT", 23**3 // 4)
-    assert check(perfect(23)).metrics["ablation"]["pairs"] == 5 * 23
+    monkeypatch.setattr("grokcheck.views.logits.KEPT", 23**3 // 4)
+    assert check(perfect(23)).metrics["ablation"]["pairs"] == pytest.approx(23**2 / 4, rel=0.3)
 
 
 @pytest.mark.parametrize("p", [5, 13])

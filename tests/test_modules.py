@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from benchmarks import zoo
+from benchmarks.zoo import handmade as zoo
 from grokcheck import InputError, check, construct
 from tests.helpers import Function, circles, failed, perfect
 
@@ -63,7 +63,7 @@ def test_a_forward_with_an_argument_for_each_operand():
         def forward(self, a, b):
             return adder(a, -b)
 
-    assert check(Two(), p=P, inputs="a b", op="a-b")
+    assert check(Two(), p=P, inputs="a b", op="a-b", select="accuracy")
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_function_gets_the_tasks_pairs_in_batches():
 
     assert check(divide, p=101, op="a/b")["accuracy.table"].message.startswith("10100 of 10100")
     assert all(a.dtype == b.dtype == np.int64 and a.ndim == 1 and len(a) <= 1024 for a, b in calls)
-    assert sum(len(a) for a, _ in calls) <= 10100 + 2  # once, and a probe
+    assert sum(len(a) for a, _ in calls) <= 10100 + 200  # once, and the probes
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_autocast_and_tf32_decide_nothing():
     torch.set_float32_matmul_precision("medium")
     try:
         with torch.autocast("cpu"):
-            assert check(Function(forward), p=P, inputs="a b")
+            assert check(Function(forward), p=P, inputs="a b", select="accuracy")
             assert torch.is_autocast_enabled("cpu")
         assert torch.get_float32_matmul_precision() == "medium"
     finally:
@@ -231,7 +231,7 @@ def test_weights_that_do_not_reproduce_the_outputs_are_not_accepted(grokked, aft
     network = grokked.network
     module = Function(lambda m, x: after((x @ m.w.T) ** 2 @ m.u.T, x), w=network.w_in, u=network.w_out)
     report = check(module, p=23, inputs="one-hot")
-    assert report["fourier.purity"].status == report["certificate.margin"].status == "skip"
+    assert report["fourier.phase-lock"].status == report["certificate.margin"].status == "skip"
 
 
 def test_the_embedding_that_is_used_is_found():

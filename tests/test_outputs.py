@@ -135,9 +135,9 @@ def test_files_are_written_even_if_nobody_reads_the_output():
 
 
 def test_old_figures_go_and_others_stay():
-    save_report(check(perfect(7)), "r.tex")
+    save_report(check(-perfect(7)), "r.tex")
     Path("r-figures/mine.pdf").write_text("mine")
-    save_report(check(perfect(7)), "r.tex")
+    save_report(check(-perfect(7)), "r.tex")
     save_report(PASSED, "r.tex")
     assert os.listdir("r-figures") == ["mine.pdf"]
 

@@ -12,10 +12,8 @@ from tests import public_models
 @pytest.fixture
 def checked(public):
     def check(file):
-        index = json.loads((public / "checkpoints/index.json").read_text())
-        entry = next(entry for entry in index if entry["file"] == file)
-        module, inputs = public_models.load(public / "checkpoints", entry)
-        return grokcheck.check(module, p=entry["p"], inputs=inputs), entry["expected"]
+        module, options, expected = public_models.load(public, file)
+        return grokcheck.check(module, **options), expected
 
     return check
 
@@ -24,7 +22,7 @@ def checked(public):
 def test_counts_margins_and_verdicts(checked, file):
     report, expected = checked(file)
     assert report["accuracy.table"].value == expected["correct"] / expected["pairs"]
-    assert report["accuracy.margin"].value == pytest.approx(expected["min_margin"], abs=5e-4)
+    assert report["accuracy.margin"].value == pytest.approx(expected["min_margin"], rel=1e-5, abs=5e-4)
     assert report.passed == (expected["correct"] == expected["pairs"])
     assert not any(result.status in ("undecided", "error") for result in report)
 

@@ -58,7 +58,7 @@ def test_the_basis_turns_the_task_into_addition(p, op, order):
     assert (task.table[task.basis.a[x], task.basis.b[y]] == task.basis.c[(x + y) % order]).all()
 
 
-@pytest.mark.parametrize(("p", "op"), [(12, "a*b"), (12, "2*a+b"), (12, "a+2*b"), (7, "a^2+b^2"), (7, "a+b+a*a*b")])
+@pytest.mark.parametrize(("p", "op"), [(12, "2*a+b"), (12, "a+2*b"), (7, "a^2+b^2"), (7, "a+b+a*a*b")])
 def test_tasks_without_a_basis(p, op):
     assert Task(p, op).basis is None
 

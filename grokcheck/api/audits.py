@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from grokcheck.algebra.task import Task
 from grokcheck.checks import curves, data
 from grokcheck.checks.families import CURVE_CHECKS
 from grokcheck.checks.outcomes import LEARNT, OUTCOMES, Curve
 from grokcheck.checks.policy import Policy
 from grokcheck.checks.provenance import hashes, provenance
 from grokcheck.errors import InputError, integer, one_of, real
+from grokcheck.models.tasks import operation_of, task_of
+from grokcheck.options import TaskOptions
 from grokcheck.readers.examples import Rows
 from grokcheck.readers.logs import log_files, read_logs
 from grokcheck.readers.rows import joined, read_splits
@@ -19,16 +20,27 @@ from grokcheck.support import files
 
 
 def audit_data(
-    train: Any, test: Any = None, *, p: int, op: str = "a+b", corruption: float = 0.0, **policy: Any
+    train: Any,
+    test: Any = None,
+    *,
+    p: int | None = None,
+    op: Any = "a+b",
+    domain: Any = None,
+    corruption: float = 0.0,
+    **policy: Any,
 ) -> Report:
     """Audit rows of a, b and label, from files or arrays. `train` may hold both splits. `corruption` is the declared
     share of wrong training labels. Also takes `select`, `limits`, `waive`, `strict` and `extra`, as `check` does."""
-    rules, task = Policy(**policy), Task(p, op)
+    rules = Policy(**policy)
     checks = rules.checks(data.CHECKS)
-    parts = _examples(train, test, task.p, operands=2)
-    dataset = data.Dataset(task, joined(parts), len(parts[0]), real("corruption", corruption, 0, 1))
-    results = rules.run(checks, dataset, str(train) if files.is_path(train) else "")
-    return rules.report(results, provenance=provenance(p=task.p, op=op, **hashes(train, test)))
+    with operation_of(TaskOptions(p=p, op=op, domain=domain)) as options:
+        if options.p is None:
+            raise InputError("the data needs p (p=, --p), unless op is a table or a group")
+        task = task_of(options)
+        parts = _examples(train, test, task.p, task.operands)
+        dataset = data.Dataset(task, joined(parts), len(parts[0]), real("corruption", corruption, 0, 1))
+        results = rules.run(checks, dataset, str(train) if files.is_path(train) else "")
+    return rules.report(results, provenance=provenance(**task.about, **hashes(train, test)))
 
 
 def _examples(train: Any, test: Any, p: int, operands: int) -> list[Rows]:

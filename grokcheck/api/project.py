@@ -30,7 +30,7 @@ def check_project(file: files.PathLike | None = None, *, strict: bool = False, d
     project, folder = read_project(path), Folder(path.parent)
     stored = load_report(folder.locate(project.baseline)) if project.baseline else None
     with contextlib.ExitStack() as context:
-        if project.checks or any(model.factory for model in project.models):
+        if _runs_code(project):
             context.enter_context(importing.at_home(path.parent))
         named = [context.enter_context(importing.imported(name)) for name in project.checks]
         extra = [check for check in named if isinstance(check, Check)]
@@ -44,6 +44,12 @@ def check_project(file: files.PathLike | None = None, *, strict: bool = False, d
     whole.strict = strict or project.strict
     whole.results = apply_waivers(whole.results, [Waiver(**dict(waiver)) for waiver in project.waivers])
     return whole if stored is None else against(whole, stored, extra)
+
+
+def _runs_code(project: Project) -> bool:
+    operations = (project.op, *(entry.op for entry in project.models), *(entry.op for entry in project.data))
+    named = (*project.checks, *(entry.factory or entry.hidden for entry in project.models))
+    return any(named) or any(":" in op for op in operations if op)
 
 
 class _Runner:
@@ -78,8 +84,7 @@ class _Runner:
 
     def _data(self, entry: DataEntry) -> Report:
         name = entry.name or entry.train
-        if "p" not in (settings := self._settings(entry, data.CHECKS)):
-            raise InputError(f"the data entry {entry.train!r} needs p")
+        settings = self._settings(entry, data.CHECKS)
         with _blaming(name):
             report = audit_data(**settings)
         if any(result.id == "data.labels" for result in report.failures):
@@ -94,7 +99,7 @@ class _Runner:
 
     def _settings(self, entry: Entry, family: Sequence[Check], *without: str) -> dict[str, Any]:
         """The entry's keys, over the project's."""
-        shared = {key: getattr(self.project, key) for key in ("p", "op") if key in type(entry).model_fields}
+        shared = {key: getattr(self.project, key) for key in ("p", "op", "domain") if key in type(entry).model_fields}
         given = {key: x for key, x in (*shared.items(), *entry) if x is not None and key not in ("name", *without)}
         chosen = {check.id for check in Policy(entry.select).checks(family)}
         limits = {id: limit for id, limit in self.project.limits.items() if id in chosen}

@@ -33,7 +33,7 @@ class Certificate:
     margin: float
     method: str
     budget: dict[str, float] = field(default_factory=dict)
-    witness: tuple[int, int] | None = None
+    witness: tuple[int, ...] | None = None
     reason: str = ""
 
     def __bool__(self) -> bool:

@@ -1,125 +1,149 @@
 """Is the model right? Always recomputed from its logits."""
 
-import numpy as np
+from dataclasses import replace
 
-from grokcheck.algebra.task import twin_free
-from grokcheck.checks.catalogue import Check, Finding, declare
-from grokcheck.models.subject import Subject
+from grokcheck.certificates.certificate import by_fourier, by_search
+from grokcheck.checks import searching
+from grokcheck.checks.catalogue import NOT_NEGATIVE, SHARE, Check, Finding
+from grokcheck.checks.injection import on_views
+from grokcheck.models.model import TwoLayer
+from grokcheck.networks.evaluation import Table, evaluate
 from grokcheck.results import Evidence, Status
 from grokcheck.support.backends import Mask
+from grokcheck.views import misreading
+from grokcheck.views.split import Split
+from grokcheck.views.subject import Missing, Subject, Weights
 
 CHECKS: list[Check] = []
 NAMED, WITNESSED = 8, 100  # wrong pairs in a message, and in a witness
 
 
-@declare(CHECKS, "accuracy.table", limit=1.0, slack=0.0)
-def table(subject: Subject, limit: float) -> Finding:
+@on_views(CHECKS, "accuracy.table", limit=1.0, bounds=SHARE, slack=0.0)
+def whole_table(table: Table, subject: Subject, limit: float) -> Finding:
     """The share of all pairs whose right logit beats every other class that the model outputs.
 
     Why: most signs of Fourier structure also hold for memorisers, so they count only beside this.
-    A tie or NaN is wrong.
+    A tie or NaN is wrong. Where there are too many inputs to try, a sample and a search stand in.
 
     Failure: the model is wrong on the pairs named. If it fits another common operation, that is named too.
     """
-    task = subject.task
-    found = _share(subject, task.domain, limit, "pairs")
-    if not found.status:
-        a, b = np.nonzero(task.domain)
-        if other := task.other_fit(a, b, subject.table.answers[a, b]):
-            hint = f"\nit fits {other[0]} on {other[1]:.1%} of pairs; is op = {task.op} right?"
-            return Finding(False, found.value, found.message + hint, found.witness)
+    found = _share(table, table.counted, limit, "")
+    if table.listed is not None:
+        known = table.inputs(table.counted & ~table.correct)
+        if smallest := searching.smallest_wrong_input(subject.model, known):
+            message = f"{found.message}\na search found {table.task.name(*smallest)} wrong"
+            witness = [list(smallest), *(found.witness or ())]
+            found = replace(found, status=found.status and limit < 1, message=message, witness=witness)
+    if not found.status and table.accuracy < 1 and (hint := misreading.hint(table, subject.bound.train)):
+        return replace(found, message=f"{found.message}\n{hint}")
     return found
 
 
-@declare(CHECKS, "accuracy.margin", limit=0.0, slack=0.1)
-def margin(subject: Subject, limit: float) -> Finding:
+@on_views(CHECKS, "accuracy.margin", limit=0.0, slack=0.1)
+def margin(table: Table, limit: float) -> Finding:
     """The smallest right logit minus best wrong logit is above the limit.
 
     Why: it says how close the model is to being wrong.
 
     Failure: the pair named is wrong, tied, or closer than the limit.
     """
-    pair, value = subject.table.worst(subject.task.domain)
-    message = f"smallest margin {value:.5g}, at {subject.task.name(*pair)} (limit: above {limit:g})"
-    return Finding(value > limit + subject.table.rounding, value, message, pair)
+    operands, value = table.worst(table.counted)
+    message = f"smallest margin {value:.5g}, at {table.task.name(*operands)} (limit: above {limit:g})"
+    return Finding(value > limit + table.rounding, value, message, operands, evidence=_evidence(table))
 
 
-@declare(CHECKS, "accuracy.train", limit=1.0, needs=("train",), slack=0.0)
-def train(subject: Subject, limit: float) -> Finding:
+@on_views(CHECKS, "accuracy.train", limit=1.0, bounds=SHARE, slack=0.0)
+def train(split: Split, subject: Subject, limit: float) -> Finding:
     """The share of training pairs that are right, by the true labels.
 
     Why: it tells a model that never fitted from one that did not generalise.
 
     Failure: training did not converge, or the model learnt corrupted labels.
     """
-    assert subject.train is not None
-    return _share(subject, subject.train, limit, "training pairs")
+    if subject.task.sampled:
+        table = subject.on_training_inputs()
+        return _share(table, table.counted, limit, "training")
+    return _share(subject.table, split.trained, limit, "training")
 
 
-@declare(CHECKS, "accuracy.held-out", limit=1.0, needs=("train",), slack=0.0)
-def held_out(subject: Subject, limit: float) -> Finding:
+@on_views(CHECKS, "accuracy.held-out", limit=1.0, bounds=SHARE, slack=0.0)
+def held_out(split: Split, subject: Subject, limit: float) -> Finding:
     """The share of the other pairs that are right.
 
     Why: whole-table accuracy hides a poor held-out score behind the training pairs.
 
-    Failure: the model has not generalised.
+    Failure: the model has not generalised. Or it was trained on every pair, and its mechanism cannot be examined.
     """
-    assert subject.train is not None
-    return _share(subject, ~subject.train, limit, "held-out pairs")
+    if not split.held_out.any() and isinstance(mechanism := subject.mechanism, Missing):
+        message = f"it was trained on all the {subject.task.noun}, and nothing else tells it from a look-up table:"
+        return Finding(False, None, f"{message}\n{mechanism.reason}")
+    return _share(subject.table, split.held_out, limit, "held-out")
 
 
-@declare(CHECKS, "accuracy.twin-free", limit=1.0, needs=("train",), slack=0.0)
-def without_twins(subject: Subject, limit: float) -> Finding:
+@on_views(CHECKS, "accuracy.twin-free", limit=1.0, bounds=SHARE, slack=0.0)
+def without_twins(split: Split, table: Table, limit: float) -> Finding:
     """The share that are right of the pairs with neither (a, b) nor (b, a) in training.
 
     Why: a model can score well on held-out pairs just by looking up their twins.
 
     Failure: beside a high held-out score, it means look-up and not arithmetic.
     """
-    assert subject.train is not None
-    return _share(subject, twin_free(subject.train), limit, "twin-free pairs")
+    return _share(table, split.twin_free, limit, "twin-free")
 
 
-@declare(CHECKS, "weights.finite", needs=("weights",), adjustable=False)
-def finite(subject: Subject, limit: None) -> Finding:
+@on_views(CHECKS, "weights.finite")
+def finite(weights: Weights) -> Finding:
     """No weight is NaN or infinite.
 
     Why: a bad weight that these pairs never reach still means a damaged model.
 
     Failure: training diverged, or the file is corrupt.
     """
-    assert subject.finite is not None
-    bad = [name for name, good in subject.finite.items() if not good]
+    bad = [name for name, good in weights.finite.items() if not good]
     message = f"NaN or infinity in {', '.join(bad[:NAMED])}" if bad else "every weight is finite"
     return Finding(not bad, len(bad), message, bad or None)
 
 
-@declare(CHECKS, "certificate.margin", limit=0.0, needs=("quadratic",), evidence=Evidence.CERTIFIED)
-def certificate(subject: Subject, limit: float) -> Finding:
+@on_views(CHECKS, "certificate.margin", limit=0.0, bounds=NOT_NEGATIVE, evidence=Evidence.CERTIFIED)
+def certificate(two_layer: TwoLayer, subject: Subject, limit: float) -> Finding:
     """A rigorous lower bound on the margin, rounding included, is above the limit.
 
     Why: it is a proof from the weights. Exhaustive search decides what the Fourier bound leaves open.
 
     Failure: the pair named is wrong, or is closer than the limit. A margin within rounding is undecided.
     """
-    found = subject.certificate(limit)
-    if found.margin > max(limit, 0):
-        status = Status.PASS
-    else:
-        status = Status.UNDECIDED if found.status == "undecided" else Status.FAIL
+    network, task, on = two_layer.exact or two_layer.network, subject.task, subject.model.on
+    if two_layer.network.activation != "square":
+        return Finding(Status.SKIP, message="needs a two-layer network with the square activation")
+    found = by_fourier(network, task, on)
+    if not found.margin > limit:
+        if task.sampled:
+            return Finding(Status.SKIP, message="there are too many inputs to search")
+        own = subject.table if two_layer.exact else evaluate(network.blocks(on), task, on, rounding=network.rounding())
+        found = by_search(network, own)
+    status = found.margin > limit or (Status.UNDECIDED if found.status == "undecided" else Status.FAIL)
     return Finding(status, found.margin, str(found) + f" (limit: above {limit:g})" * (limit > 0), found.witness)
 
 
-def _share(subject: Subject, among: Mask, limit: float, what: str) -> Finding:
-    among = among & subject.task.domain
-    total = int(among.sum())
-    if not total:
+def _share(table: Table, among: Mask, limit: float, which: str) -> Finding:
+    """With a sample, a limit under 1 must be met by the bound on the error rate, and not only by the sample."""
+    task, among = table.task, among & table.counted
+    what = " ".join(filter(None, ["drawn" * (table.listed is not None), which, task.noun]))
+    if not (total := int(among.sum())):
         return Finding(Status.SKIP, message=f"there are no {what}")
-    wrong = np.argwhere(among & ~subject.table.correct)
-    right = total - len(wrong)
-    message = f"{right} of {total} {what} right (limit: {'all' if limit == 1 else f'{100 * limit:g}%'})"
+    wrong = table.inputs(among & ~table.correct)
+    share = assured = (total - len(wrong)) / total
+    message = f"{total - len(wrong)} of {total} {what} right (limit: {'all' if limit == 1 else f'{100 * limit:g}%'})"
+    if table.listed is not None:
+        bound = searching.error_bound(len(wrong), total)
+        message += f"\nsampled: the error rate is under {bound:.2g} with {searching.CONFIDENCE:.0%} confidence"
+        assured = share if limit == 1 else 1 - bound
     if len(wrong):
-        names = ", ".join(subject.task.name(a, b) for a, b in wrong[:NAMED])
+        names = ", ".join(task.name(*operands) for operands in wrong[:NAMED])
         more = f" and {len(wrong) - NAMED} more" * (len(wrong) > NAMED)
-        message += f"\nwrong: {names}{more}; worst margin {subject.table.worst(among)[1]:.3g}"
-    return Finding(right / total >= limit, right / total, message, wrong[:WITNESSED].tolist() or None)
+        message += f"\nwrong: {names}{more}; worst margin {table.worst(among)[1]:.3g}"
+    return Finding(assured >= limit, share, message, wrong[:WITNESSED].tolist() or None, evidence=_evidence(table))
+
+
+def _evidence(table: Table) -> Evidence:
+    return Evidence.EXHAUSTIVE if table.listed is None else Evidence.SAMPLED

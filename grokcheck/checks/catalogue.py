@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from grokcheck.errors import InputError
+from grokcheck.errors import InputError, unknown
 from grokcheck.results import Evidence, Result, Status
 
 
@@ -19,6 +19,7 @@ class Finding:
     message: str = ""
     witness: Any = None
     limit: Any = None  # where the limit that applied is not the one that was given
+    evidence: Evidence | None = None  # where it is not the check's usual kind
 
 
 Judge = Callable[[Any, Any], Finding]
@@ -42,22 +43,29 @@ class Check:
     adjustable: bool = True  # whether it takes a limit
     bounds: tuple[float, float] = ANY_NUMBER  # the limits that make sense, ends included
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "needs", (self.needs,) if isinstance(self.needs, str) else tuple(self.needs))
+
     @property
     def description(self) -> str:
         return inspect.getdoc(self.judge) or ""
 
     def run(self, subject: Any, limit: float | None = None) -> Result:
         limit = self.limit if limit is None else limit
+        for need in set(self.needs).difference(known := getattr(subject, "NEEDS", ())):
+            raise unknown(f"need of {self.id}:", need, known or ["none"])
         try:
             lack = next((reason for need in self.needs if (reason := subject.lacks(need))), None)
             found = Finding(Status.SKIP, message=lack) if lack else self.judge(subject, limit)
             status = _status(found)
         except InputError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             found, status = Finding(None, message=f"crashed: {type(error).__name__}: {error}"), Status.ERROR
         limit = limit if found.limit is None else found.limit
-        return Result(self.id, status, found.value, limit, found.witness, self.evidence, found.message)
+        return Result(
+            self.id, status, found.value, limit, found.witness, found.evidence or self.evidence, found.message
+        )
 
 
 def _status(found: Finding) -> Status:

@@ -1,20 +1,18 @@
 """Does someone's own code compute the analytic network? Hypothesis searches, and shrinks what it finds."""
 
-import contextlib
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from grokcheck.checks.catalogue import SHARE, Check, Finding, declare
+from grokcheck.checks.searching import hunt
 from grokcheck.errors import InputError
 from grokcheck.networks.construction import Analytic, construct, failure_probability
 from grokcheck.networks.neuron import SQUARE, Neuron
 from grokcheck.results import Evidence, Status
 from grokcheck.support.backends import Floats, host
-from grokcheck.support.runtime import shared
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -52,10 +50,6 @@ class Implementation:
 
     def search(self, networks: "SearchStrategy[Analytic]", fault: Callable[[Analytic], str | None]) -> Finding:
         """Look for a network for which `fault` has something to say."""
-        import random
-
-        from hypothesis import errors, find, settings
-
         said: dict[Analytic, str] = {}
 
         def faulty(network: Analytic) -> bool:
@@ -69,13 +63,7 @@ class Implementation:
                 said[network] = message
             return bool(message)
 
-        # Not from the user's profile, which could switch the search off.
-        rules = settings(
-            settings.get_profile("default"), max_examples=self.examples, database=None, derandomize=False, deadline=None
-        )
-        # A fault seen once is a fault.
-        with _scratch_storage(), contextlib.suppress(errors.NoSuchExample, errors.Flaky):
-            find(networks, faulty, settings=rules, random=random.Random(self.seed))
+        hunt(networks, faulty, self.examples, self.seed)
         if not said:
             return Finding(Status.PASS, 0, f"no counterexample in up to {self.examples} drawn networks")
         network, message = said.popitem()  # the last one tried is the smallest
@@ -85,20 +73,6 @@ class Implementation:
             "phases": network.phases.tolist(),
         }
         return Finding(Status.FAIL, 1, f"{message}\nfor {network!r}", witness)
-
-
-@shared
-def _scratch_storage() -> Iterator[None]:
-    """Hypothesis caches files under .hypothesis/ in the working directory, even with no database."""
-    from hypothesis import configuration
-
-    home = vars(configuration).get("__hypothesis_home_directory")  # it has no getter
-    with tempfile.TemporaryDirectory() as folder:
-        configuration.set_hypothesis_home_dir(folder)
-        try:
-            yield
-        finally:
-            configuration.set_hypothesis_home_dir(home)
 
 
 def _allowed(limit: float, logits: Floats) -> float:

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,6 +28,8 @@ class Dataset:
     examples: Rows
     train_size: int
     corruption: float
+
+    NEEDS: ClassVar = ("test", "labels")
 
     def lacks(self, need: str) -> str | None:
         return {
@@ -85,7 +88,7 @@ def labels(data: Dataset, limit: None) -> Finding:
     Failure: labels are wrong. If they fit another common operation, or floor division, that is named.
     """
     total, wrong = int((data.expected != UNDEFINED).sum()), int(data.wrong.sum())
-    message = f"{total - wrong} of {total} labels equal {data.task.op} mod {data.task.p}"
+    message = f"{total - wrong} of {total} labels equal {data.task!r}"
     other = _other_fit(data) if wrong else None
     allowed = not data.wrong[data.train_size :].any() and wrong <= data.corrupted_range[1]
     if total and allowed and not other:
@@ -131,7 +134,7 @@ def domain(data: Dataset, limit: float) -> Finding:
 
     Failure: leave those rows out.
     """
-    return _rows(data, data.expected == UNDEFINED, limit, f"where {data.task.op} is undefined")
+    return _rows(data, data.expected == UNDEFINED, limit, f"where {data.task!r} is undefined")
 
 
 @declare(CHECKS, "data.duplicates", limit=0, bounds=NOT_NEGATIVE)

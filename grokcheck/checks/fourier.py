@@ -1,110 +1,150 @@
-"""Does the model use Fourier features? `benchmarks/calibration.py` sets the default limits."""
+"""Does the model use the task's waves? `benchmarks/calibration.py` sets the default limits."""
 
 import numpy as np
 
-from grokcheck.checks.catalogue import Check, Finding, declare
-from grokcheck.models.subject import Subject
-from grokcheck.networks.waves import circulant_share, noise_purity
+from grokcheck.algebra.frame import Frame
+from grokcheck.checks.catalogue import SHARE, Check, Finding
+from grokcheck.checks.injection import on_views
+from grokcheck.metrics.weights import invariant_share
+from grokcheck.models.model import TwoLayer
+from grokcheck.networks.waves import Waves, dominant_waves, in_basis
 from grokcheck.results import Evidence, Status
+from grokcheck.views.mechanism import Mechanism, Trial
+from grokcheck.views.subject import Embedding, Missing, Subject
 
 CHECKS: list[Check] = []
-TWO_LAYER = ("network", "spectrum")
-PURITY_ABOVE_NOISE = 0.25  # of the way from the purity of fitted random features to 1
+PURITY_ABOVE_NOISE = 0.5  # of the way from the purity of random weights to 1
+SUFFICIENT = 0.6
+NECESSARY_ABOVE_CHANCE = 0.4  # of the way from guessing to being right
 FREQUENCY_MATCH = 0.55
 PHASE_LOCK = 0.55
 EMBEDDING_SHARE = 0.3
 SHUFFLES = 199
+NO_PLACE = "not shown: no layer of neurons and no attention combines the operands, so this may be a look-up"
 
 
-def purity_limit(order: int) -> float:
-    noise = noise_purity(order)
-    return noise + PURITY_ABOVE_NOISE * (1 - noise)
+def purity_limit(mechanism: Mechanism) -> float:
+    return mechanism.noise + PURITY_ABOVE_NOISE * (1 - mechanism.noise)
 
 
-@declare(CHECKS, "fourier.purity", needs=TWO_LAYER, slack=0.1)
-def purity(subject: Subject, limit: float | None) -> Finding:
-    """Each neuron is one wave: the share of its non-constant power at its dominant frequency.
+@on_views(CHECKS, "fourier.purity", bounds=SHARE, slack=0.1)
+def purity(mechanism: Mechanism, limit: float | None) -> Finding:
+    """Each neuron of the leading layer takes in one wave: the share of its input's variance at its best frequency.
 
-    Why: lookup tables and fitted random features are right on every pair too, and only this tells them
-    from a grokked network. Neurons count by the size of what they add to the logits through both
-    operands. The default limit depends on p: a quarter of the way from fitted random features to 1.
+    Why: lookup tables and memorisers are right on every pair too. Neurons count by their importance, so dead ones and
+    decoys do not. The default limit depends on the task: it lies half of the way from random weights to 1.
 
-    Failure: the network does not compute with Fourier neurons.
+    Failure: the model does not compute with Fourier neurons.
     """
-    found = subject.structure
-    limit = purity_limit(found.order) if limit is None else limit
-    value = found.purity
-    message = f"purity {value:.3f} (limit: {limit:.3f}; fitted noise gives {noise_purity(found.order):.3f})"
-    if value >= limit and not found.signal_purity >= limit and _mostly_right(subject):
-        value = found.signal_purity
-        message += f"\nbut the neurons that give the answer have purity {value:.3f}"
-    return Finding(value >= limit, value, message, limit=limit)
+    if not mechanism.places:
+        return Finding(False, None, NO_PLACE)
+    limit = purity_limit(mechanism) if limit is None else limit
+    what = "purity" if mechanism.layers else "share in the key components"
+    message = (
+        f"{what} {mechanism.purity:.3f} in {mechanism.where} (limit: {limit:.3f}; noise gives {mechanism.noise:.3f})"
+    )
+    if mechanism.noise > 0.5 and not mechanism.layers:
+        return Finding(False, mechanism.purity, f"{message}\nnot shown: with so many, noise would do too", limit=limit)
+    return Finding(mechanism.purity >= limit, mechanism.purity, message, mechanism.where, limit, Evidence.SAMPLED)
 
 
-@declare(CHECKS, "fourier.frequency-match", limit=FREQUENCY_MATCH, needs=TWO_LAYER, slack=0.1)
-def frequency_match(subject: Subject, limit: float) -> Finding:
-    """The weighted share of neurons whose two inputs and read-out have the same dominant frequency.
+@on_views(CHECKS, "fourier.sufficient", limit=SUFFICIENT, bounds=SHARE, evidence=Evidence.SAMPLED, slack=0.1)
+def sufficient(mechanism: Mechanism, limit: float) -> Finding:
+    """The accuracy when each neuron of the leading layer gets only its best frequency's waves.
+
+    Why: a memoriser's answers rest on what is left over.
+
+    Failure: the waves are not enough to give the answers.
+    """
+    if not mechanism.places:
+        return Finding(False, None, NO_PLACE)
+    trial = mechanism.trial(limit, keep=True)
+    return _trial(trial, trial.accuracy >= limit, "only the waves kept", f"at least {limit:.0%}", limit)
+
+
+@on_views(CHECKS, "fourier.necessary", bounds=SHARE, evidence=Evidence.SAMPLED)
+def necessary(mechanism: Mechanism, frame: Frame, limit: float | None) -> Finding:
+    """The accuracy when each neuron of the leading layer loses its best frequency's waves.
+
+    Why: waves that the model can do without are decoration. The default limit lies 40% of the way from guessing to 1.
+
+    Failure: something other than the waves gives the answers.
+    """
+    if not mechanism.places:
+        return Finding(False, None, NO_PLACE)
+    chance = 1 / frame.group.order
+    limit = chance + NECESSARY_ABOVE_CHANCE * (1 - chance) if limit is None else limit
+    trial = mechanism.trial(limit, keep=False)
+    return _trial(trial, trial.accuracy <= limit, "the waves taken out", f"at most {limit:.0%}", limit)
+
+
+@on_views(CHECKS, "fourier.frequency-match", limit=FREQUENCY_MATCH, bounds=SHARE, slack=0.1)
+def frequency_match(two_layer: TwoLayer, mechanism: Mechanism, frame: Frame, limit: float) -> Finding:
+    """In a two-layer network, the share of neurons whose two inputs and read-out have the same dominant frequency.
 
     Why: waves of different frequencies multiply to nothing that depends on a + b - c.
 
     Failure: the layers do not share their waves.
     """
-    value = subject.structure.frequency_match
-    return _beside_purity(subject, value, limit, f"{value:.1%} of neurons by weight (limit: {limit:.0%})")
+    if isinstance(waves := _waves(two_layer, mechanism, frame), Missing):
+        return Finding(Status.SKIP, message=waves.reason)
+    value = mechanism.layers[0].mean(waves.matched)
+    return _beside_purity(mechanism, value, limit, f"{value:.1%} of neurons by weight (limit: {limit:.0%})")
 
 
-@declare(CHECKS, "fourier.phase-lock", limit=PHASE_LOCK, needs=TWO_LAYER, slack=0.1)
-def phase_lock(subject: Subject, limit: float) -> Finding:
-    """The weighted mean of cos(phi1 + phi2 - phi3) over the neurons' dominant waves.
+@on_views(CHECKS, "fourier.phase-lock", limit=PHASE_LOCK, bounds=(-1, 1), slack=0.1)
+def phase_lock(two_layer: TwoLayer, mechanism: Mechanism, frame: Frame, limit: float) -> Finding:
+    """In a two-layer network, the mean of cos(phi1 + phi2 - phi3) over the neurons' dominant waves.
 
     Why: only locked phases interfere constructively at the right class. Memorisers lock too, so
     where purity is under its default limit a good value is undecided.
 
     Failure: the read-out's phases do not match the inputs'.
     """
-    value = subject.structure.phase_lock
-    return _beside_purity(subject, value, limit, f"mean cos(phi1 + phi2 - phi3) = {value:.3f} (limit: {limit:g})")
+    if isinstance(waves := _waves(two_layer, mechanism, frame), Missing):
+        return Finding(Status.SKIP, message=waves.reason)
+    value = mechanism.layers[0].mean(waves.lock)
+    return _beside_purity(mechanism, value, limit, f"mean cos(phi1 + phi2 - phi3) = {value:.3f} (limit: {limit:g})")
 
 
-@declare(
-    CHECKS,
-    "fourier.embedding",
-    limit=EMBEDDING_SHARE,
-    needs=("embedding", "spectrum"),
-    evidence=Evidence.SAMPLED,
-    slack=0.1,
-)
-def embedding(subject: Subject, limit: float) -> Finding:
+@on_views(CHECKS, "fourier.embedding", limit=EMBEDDING_SHARE, bounds=SHARE, evidence=Evidence.SAMPLED, slack=0.1)
+def embedding(embedded: Embedding, subject: Subject, limit: float) -> Finding:
     """The share of the embedding Gram matrix's off-diagonal variance that depends only on a - b.
 
     Why: it shows periodic structure without assuming few frequencies. It must reach the limit and
     beat each of 199 shuffles of the tokens, which chance does once in 200 times.
 
-    Failure: the model is wrong and has no such structure. A model that is right is undecided instead,
-    since it may use structure that this measure misses.
+    Failure: it shows no such structure. Where the model's layers are examined they decide, so at the default limit
+    this skips instead: an embedding may hold much that nothing reads.
     """
-    assert subject.embedding is not None
-    assert subject.task.basis is not None
-    rows = subject.embedding[subject.task.basis.a]
+    rows, group = embedded.rows, embedded.frame.group
     if not np.isfinite(rows).all():
         return Finding(False, None, "the embedding holds NaN or infinity")
-    rows = rows - rows.mean(axis=0)
-    rows /= np.abs(rows).max() or 1.0
-    gram, rng = rows @ rows.T, np.random.default_rng(0)
-    shuffles = np.array([rng.permutation(len(rows)) for _ in range(SHUFFLES)])
-    value, null = circulant_share(gram, np.arange(len(rows))[None])[0], circulant_share(gram, shuffles).max()
+    value, null = invariant_share(rows, group, SHUFFLES)
     message = f"periodic share {value:.3f} (limit: {limit:g}; shuffled tokens reach {null:.3f})"
     if value >= limit and value > null + 1e-9:
-        return Finding(True, float(value), message)
-    right = subject.table.correct[subject.task.domain].all()
-    return Finding(Status.UNDECIDED if right else False, float(value), message + "\nno clear periodic structure")
+        return Finding(True, value, message)
+    if subject.model.sites is not None and limit == EMBEDDING_SHARE:
+        return Finding(Status.SKIP, value, f"{message}\nno clear periodic structure; the layers decide")
+    return Finding(False, value, f"{message}\nnot shown: there is no clear periodic structure")
 
 
-def _mostly_right(subject: Subject) -> bool:
-    return bool(subject.table.correct[subject.task.domain].mean() > 0.5)
+def _trial(trial: Trial, holds: bool, change: str, wanted: str, limit: float) -> Finding:
+    inputs = f"{'all ' * trial.exhaustive}{trial.tried}{' drawn' * (not trial.exhaustive)} inputs"
+    message = f"{trial.accuracy:.1%} right with {change}, on {inputs} (limit: {wanted})"
+    evidence = Evidence.EXHAUSTIVE if trial.exhaustive else Evidence.SAMPLED
+    return Finding(holds, trial.accuracy, message, None, limit, evidence)
 
 
-def _beside_purity(subject: Subject, value: float, limit: float, message: str) -> Finding:
-    if value >= limit and not subject.structure.purity >= purity_limit(subject.structure.order):
+def _waves(two_layer: TwoLayer, mechanism: Mechanism, frame: Frame) -> Waves | Missing:
+    if frame.basis is None:
+        return Missing("a phase is defined only for two operands of a cyclic group")
+    if not mechanism.layers:
+        return Missing("no neuron combines the operands")
+    return dominant_waves(in_basis(two_layer.network, frame.basis))
+
+
+def _beside_purity(mechanism: Mechanism, value: float, limit: float, message: str) -> Finding:
+    if value >= limit and not mechanism.purity >= purity_limit(mechanism):
         return Finding(Status.UNDECIDED, value, message + ", which says little at such low purity")
     return Finding(value >= limit, value, message)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -57,6 +58,8 @@ class Curve:
     accept: tuple[str, ...] = ("grokked",)
     p: int | None = None
     threshold: float = LEARNT
+
+    NEEDS: ClassVar = ("fitted", "generalised", "loss")
 
     def lacks(self, need: str) -> str | None:
         if need == "loss":

@@ -32,6 +32,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=N
 _WITHOUT_VERDICT = set()  # whose files, if any, are not reports
 for command in (
     training.demo,
+    checking.explain,
     checking.check,
     audits.audit_data,
     audits.audit_curves,

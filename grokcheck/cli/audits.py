@@ -6,25 +6,23 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import grokcheck
-from grokcheck.cli.options import GATE, Table, given, policy, with_options
+from grokcheck.cli.options import GATE, TASK, Table, given, model_files, policy, with_options
 from grokcheck.cli.verdict import deliver
 
 
-@with_options(GATE)
+@with_options(TASK, GATE)
 def audit_data(
     train: Annotated[Path, Argument(help="Rows of a, b, label, or a file that holds both splits.")],
-    p: Annotated[int, Option(help="The modulus.")],
     test: Annotated[Path | None, Argument(help="The held-out rows.")] = None,
-    op: Annotated[str, Option(help="The declared operation.")] = "a+b",
     corruption: Annotated[float, Option(help="The declared share of wrong training labels.")] = 0.0,
     **options: Any,
 ) -> None:
     """Audit a dataset's labels, ranges and split."""
-    rules = policy(options)
+    settings = given(options, TASK) | policy(options)
     deliver(
-        lambda: grokcheck.audit_data(train, test, p=p, op=op, corruption=corruption, **rules),
+        lambda: grokcheck.audit_data(train, test, corruption=corruption, **settings),
         options,
-        [train, test],
+        [train, test, *model_files(options)],
     )
 
 

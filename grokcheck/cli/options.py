@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from grokcheck.errors import InputError
+from grokcheck.options import ModelOptions, TaskOptions
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Table = dict[str, tuple[Any, str]]  # name -> type and help
@@ -30,6 +31,9 @@ GATE: Table = {
     "strict": (bool, "Fail on undecided results too."),
 }
 DEVICE: Table = {"device": (str, "Where to compute: cpu, cuda, cuda:1, ...")}
+_SPELLINGS = ModelOptions.spellings()
+MODEL: Table = {x.name or keyword: (x.flag, x.help) for keyword, x in _SPELLINGS.items()}
+TASK: Table = {keyword: MODEL[keyword] for keyword in TaskOptions.spellings()}
 
 
 def with_options(*tables: Table) -> Callable[[Command], Command]:
@@ -58,6 +62,17 @@ def with_options(*tables: Table) -> Callable[[Command], Command]:
 def given(options: dict[str, Any], *tables: Table) -> dict[str, Any]:
     """Those of the tables' options that the user gave."""
     return {name: options[name] for table in tables for name in table if options.get(name) not in (None, [])}
+
+
+def model_keywords(options: dict[str, Any]) -> dict[str, Any]:
+    """The keywords that the MODEL and DEVICE flags stand for."""
+    found = {keyword: options.get(x.name or keyword) for keyword, x in _SPELLINGS.items()}
+    return {keyword: x for keyword, x in found.items() if x not in (None, [])} | given(options, DEVICE)
+
+
+def model_files(options: dict[str, Any]) -> list[Path]:
+    """The files that the MODEL flags may name."""
+    return [Path(x) for keyword, x in model_keywords(options).items() if keyword in ModelOptions.naming_files()]
 
 
 def policy(options: dict[str, Any]) -> dict[str, Any]:

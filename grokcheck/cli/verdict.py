@@ -56,9 +56,11 @@ def deliver(
 def _show(report: "Report", *, metrics: bool) -> None:
     from grokcheck.results import printable
 
-    keys = ("file", "snapshot", "op", "p", "inputs", "recovered")
+    keys = ("file", "snapshot", "op", "p", "domain", "inputs", "recovered")
     if read := [f"{key} {report.provenance[key]}" for key in keys if key in report.provenance]:
         typer.echo(printable(", ".join(read)) + "\n")
+    if report.explanation is not None:
+        typer.echo(report.explanation.account() + "\n")
     if metrics:
         typer.echo("".join(f"{printable(name):<24}{x}\n" for name, x in report.metrics.items() if x is not None))
     for line in str(report).splitlines():

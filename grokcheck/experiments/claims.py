@@ -14,7 +14,7 @@ from grokcheck.errors import integer
 from grokcheck.experiments.study import FULL, QUICK, SMALL, Scan, Study, estimate, twin_free_accuracy, verdict
 from grokcheck.metrics.weights import leading_circle
 from grokcheck.networks.construction import expected_mse
-from grokcheck.networks.waves import structure
+from grokcheck.networks.waves import dominant_waves, in_basis
 from grokcheck.readers.logs import read_log
 from grokcheck.results import Evidence, Report
 from grokcheck.support import files
@@ -131,7 +131,7 @@ def circles_by_frequency(study: Study, limit: None) -> Finding:
     worst = []
     for run in _main(study):
         assert run.task.basis is not None
-        k = structure(run.network, run.task.basis).waves.frequency
+        k = dominant_waves(in_basis(run.network, run.task.basis)).frequency
         worst.append(max(_out_of_round(run.network.w_out[:, k == x]) for x in np.unique(k)))
     return verdict(estimate(worst), f"worst frequency's {OUT_OF_ROUND}", high=0.2)
 

@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.metrics import logits, weights
-from grokcheck.models.subject import Subject
+from grokcheck.algebra.frame import Basis
+from grokcheck.metrics import weights
+from grokcheck.support.backends import Floats, Ints, Mask
+from grokcheck.views.logits import Logits
+from grokcheck.views.split import among
+from grokcheck.views.subject import Subject
 
 NAMES = (
     *("ipr", "ipr_full_fft", "gini", "key_frequencies", "restricted_loss", "excluded_loss", "ablation"),
@@ -28,21 +32,64 @@ def algorithm(circularity: float, symmetricity: float, irrelevance: float) -> st
     return "clock" if circularity >= 0.995 and symmetricity <= 0.98 and irrelevance >= 0.6 else "neither"
 
 
+def distance_irrelevance(right: Floats) -> float:
+    """The mean over d of the spread over i of the right logit at (i, i + d), over its whole spread."""
+    index = np.arange(len(right))
+    return float(right[index[:, None], (index[:, None] + index) % len(right)].std(axis=0).mean() / right.std())
+
+
+def labels_of(logits: Logits, components: Ints) -> list[Any]:
+    """In the group's order: frequencies where it is cyclic, and otherwise names."""
+    chosen = (logits.frame.group.components[index] for index in np.sort(components))
+    return [component.frequency or component.name for component in chosen]
+
+
+def kept_in_training(logits: Logits, subject: Subject) -> Mask:
+    assert subject.train is not None
+    assert subject.bound.train is not None
+    if subject.task.sampled:
+        return among(logits.kept_inputs, subject.bound.train)
+    return np.asarray(subject.train[tuple(logits.kept_inputs.T)])
+
+
 def _defined(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _measure(subject: Subject) -> dict[str, Any]:
-    table, basis, network = subject.table, subject.task.basis, subject.network
-    found: dict[str, Any] = {"gradient_symmetricity": subject.symmetricity}
+    table, network = subject.table, subject.network
+    found: dict[str, Any] = {"gradient_symmetricity": subject.model.symmetricity()}
     if network is not None and network.activation == "square" and not network.b_in.any():
-        found["normalised_margin"] = weights.normalised_margin(network, table.worst(subject.task.domain)[1])
-    if basis is None or subject.digest is None:
-        return found
-    found["distance_irrelevance"] = logits.distance_irrelevance(table.right[np.ix_(basis.a, basis.b)])
-    found |= weights.describe(network, subject.embedding, basis)
-    found |= logits.describe(subject.digest, found.get("key_frequencies"), subject.train)
+        found["normalised_margin"] = weights.normalised_margin(network, table.worst(table.counted)[1])
+    if isinstance(subject.logits, Logits):
+        found |= _of_logits(subject.logits, subject)
+    if (basis := subject.task.basis) is not None:
+        found |= _of_circles(subject, basis)
     signs = [found.get(name) for name in ("circularity", "gradient_symmetricity", "distance_irrelevance")]
     if None not in signs:
         found["algorithm"] = algorithm(*signs)  # type: ignore[arg-type]
     return found
+
+
+def _of_logits(logits: Logits, subject: Subject) -> dict[str, Any]:
+    keys = logits.keys
+    others = np.setdiff1d(np.arange(len(logits.shares)), keys)
+    control = np.random.default_rng(0).permutation(others)[: len(keys)]
+    found = {
+        "key_frequencies": labels_of(logits, keys),
+        "restricted_loss": logits.restricted_loss(keys),
+        "ablation": {
+            "without_key": logits.accuracy_without(keys),
+            "without_control": logits.accuracy_without(control) if len(control) else None,
+            "control_frequencies": labels_of(logits, control),
+            "pairs": len(logits.kept),
+        },
+    }
+    if subject.train is not None:
+        found["excluded_loss"] = logits.excluded_loss(keys, kept_in_training(logits, subject))
+    return found
+
+
+def _of_circles(subject: Subject, basis: Basis) -> dict[str, Any]:
+    irrelevance = distance_irrelevance(subject.table.right[np.ix_(basis.a, basis.b)])
+    return {"distance_irrelevance": irrelevance} | weights.describe(subject.network, subject.embedding, basis)

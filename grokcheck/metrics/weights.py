@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from grokcheck.algebra.group import Group
 from grokcheck.algebra.task import Basis
 from grokcheck.networks.mlp import MLP
 from grokcheck.networks.waves import in_basis, power, wave_norms
-from grokcheck.support.backends import Floats
+from grokcheck.support.backends import Floats, Ints
 
-KEY_SHARE = 1 / 16  # of the strongest frequency's power, so a quarter of its amplitude
+MAX_ENTRIES = 2**15  # of a Gram matrix that are read; a larger one is sampled
 
 
 def describe(network: MLP | None, embedding: Floats | None, basis: Basis) -> dict[str, Any]:
@@ -25,7 +26,6 @@ def describe(network: MLP | None, embedding: Floats | None, basis: Basis) -> dic
         "ipr": float(half),
         "ipr_full_fft": float(full),
         "gini": gini(np.sqrt(by_frequency)),
-        "key_frequencies": key_frequencies(by_frequency),
         "circularity": circularity(tokens),
     }
 
@@ -47,10 +47,6 @@ def inverse_participation(columns: Floats) -> tuple[float, float]:
 def gini(values: Floats) -> float:
     count = len(values)
     return float((2 * np.arange(1, count + 1) - count - 1) @ np.sort(values) / (count * values.sum()))
-
-
-def key_frequencies(by_frequency: Floats) -> list[int]:
-    return [int(k) + 1 for k in np.flatnonzero(by_frequency > KEY_SHARE * by_frequency.max())]
 
 
 def principal_components(rows: Floats, count: int) -> Floats:
@@ -85,3 +81,30 @@ def leading_circle(rows: Floats) -> Floats:
     spectra = power(components)
     spectra /= np.linalg.norm(spectra, axis=0)
     return components[:, [0, 1 + int(np.argmax(spectra[:, 0] @ spectra[:, 1:]))]]
+
+
+def invariant_share(rows: Floats, group: Group, shuffles: int) -> tuple[float, float]:
+    """The share of the rows' Gram matrix's off-diagonal variance that depends only on the quotient of two elements,
+    which for Z_p is their distance; and the most that it reaches when the rows are shuffled."""
+    centred = rows - rows.mean(axis=0)
+    centred /= np.abs(centred).max() or 1.0
+    gram, size, rng = centred @ centred.T, group.order, np.random.default_rng(0)
+    first, second = np.triu_indices(size, 1)
+    if len(first) > MAX_ENTRIES:
+        first, second = np.array([first, second])[:, rng.choice(len(first), MAX_ENTRIES, replace=False)]
+    entries = gram[first, second] - gram[first, second].mean()
+    if not entries @ entries > 1e-20 * np.sum(gram * gram):
+        return 0.0, 0.0
+    elements = np.arange(size)
+    inverses = group.invert(elements)
+    sides = [group.multiply(inverses[:, None], elements)]
+    sides += [] if group.abelian else [group.multiply(elements[:, None], inverses)]
+    quotients = [np.minimum(x, inverses[x]).ravel() for x in sides]
+
+    def share(places: Ints, quotient: Ints) -> float:
+        kinds = quotient[(size * places)[first] + places[second]]
+        sums = np.bincount(kinds, entries, size)
+        return float(sums @ (sums / np.maximum(np.bincount(kinds, minlength=size), 1)) / (entries @ entries))
+
+    value, side = max((share(elements, quotient), index) for index, quotient in enumerate(quotients))
+    return value, max((share(rng.permutation(size), quotients[side]) for _ in range(shuffles)), default=0.0)

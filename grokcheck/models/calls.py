@@ -1,6 +1,7 @@
-"""Calling conventions: token templates, output wrappers, shifted classes and batches."""
+"""Calling conventions: token templates, vocabularies, output wrappers, and the test that a model is a function."""
 
 import ast
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,27 +9,74 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from grokcheck.algebra.task import Task
+from grokcheck.algebra.operations import LETTERS
 from grokcheck.errors import InputError, integer
-from grokcheck.networks.mlp import Blocks
-from grokcheck.support.backends import Ints
+from grokcheck.support import files
+from grokcheck.support.backends import Ints, numeric, whole
 
-BATCH = 1024  # pairs, rounded to whole values of a
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How to call a model and read its output. None asks for the default, or for a probe."""
-
-    inputs: str | None = None
-    answer_position: int | None = None
-    class_offset: int | None = None
-    sequence_first: bool | None = None
+PROBE = 37  # inputs
+# A batch of another size may be summed in another order, so its rounding is allowed to differ this much more.
+OTHER_SIZE = 100.0
 
 
-def tokens(template: str, p: int, a: Ints, b: Ints) -> Ints:
+@dataclass(frozen=True, eq=False)
+class Numbering:
+    """The token id and the class of each residue."""
+
+    ids: Ints
+    classes: Ints
+
+    @classmethod
+    def of(cls, p: int, vocabulary: Any, class_offset: int | None) -> "Numbering":
+        if vocabulary is None:
+            return cls(np.arange(p), np.arange(p) + integer("class_offset", class_offset or 0, 0, 2**31))
+        if class_offset is not None:
+            raise InputError("a vocabulary gives each residue's class; leave out class_offset")
+        ids = _read_vocabulary(vocabulary, p)
+        return cls(ids, ids)
+
+    def residues_first(self, logits: NDArray[Any]) -> NDArray[Any]:
+        """Floats whose first p classes are the residues'."""
+        count, needed = logits.shape[-1], self.classes.max() + 1
+        if count < needed:
+            raise InputError(f"the model gives {count} classes, but {needed} are needed; is p right?")
+        wide = logits.astype(np.promote_types(logits.dtype, np.float32), copy=False)
+        if np.array_equal(self.classes, np.arange(len(self.classes))):
+            return wide
+        return wide.take(self.order(count), axis=-1)
+
+    def order(self, count: int) -> Ints:
+        """The residues' classes, and then the others."""
+        return np.asarray(np.r_[self.classes, np.setdiff1d(np.arange(count), self.classes)])
+
+
+def _read_vocabulary(given: Any, p: int) -> Ints:
+    if files.is_path(given):
+        try:
+            given = json.loads(files.read_text(given, 2**24))
+        except json.JSONDecodeError as error:
+            raise InputError(f"{given}: a vocabulary must be JSON: {error}") from error
+    if isinstance(given, list | tuple) and given and all(isinstance(word, str) for word in given):
+        given = {word: id for id, word in enumerate(given)}  # the words in the order of their ids
+    if isinstance(given, Mapping):
+        words = {str(word): id for word, id in given.items()}
+        if missing := [x for x in map(str, range(p)) if x not in words]:
+            raise InputError(f"the vocabulary has no entry {missing[0]!r}; it must map '0' to '{p - 1}' to their ids")
+        given = [words[str(residue)] for residue in range(p)]
+    ids = whole("vocabulary", numeric("vocabulary", given, 1))
+    if len(ids) != p or len(np.unique(ids)) != p or not 0 <= ids.min() <= ids.max() < 2**24:
+        raise InputError(f"the vocabulary must give each of the {p} residues an id of its own, from 0 up")
+    return ids
+
+
+def words(template: str) -> list[str]:
+    return template.replace(",", " ").split() if len(template) <= 500 else []
+
+
+def tokens(template: str, p: int, operands: Ints) -> Ints:
     """The (n, T) tokens of a template such as "a p b p+1". Nothing is reduced modulo p."""
-    names = {"a": a, "b": b, "p": p}
+    letters = LETTERS[: operands.shape[1]]
+    names = dict(zip(letters, operands.T, strict=True)) | {"p": p}
     seen = set()
 
     def value(node: ast.expr) -> Any:
@@ -47,14 +95,14 @@ def tokens(template: str, p: int, a: Ints, b: Ints) -> Ints:
         raise SyntaxError
 
     try:
-        words = template.replace(",", " ").split() if len(template) <= 500 else []
-        columns = [np.zeros_like(a) + value(ast.parse(word, mode="eval").body) for word in words]
-        if not {"a", "b"} <= seen:
+        zeros = np.zeros(len(operands), np.int64)
+        columns = [zeros + value(ast.parse(word, mode="eval").body) for word in words(template)]
+        if not set(letters) <= seen:
             raise SyntaxError
     except (SyntaxError, ValueError, OverflowError) as error:
         raise InputError(
             f"cannot read inputs {template!r}: give 'one-hot', or the token ids with spaces between them, "
-            "made of a, b, p and integers, such as 'a b p' or 'a+2 0 b+2 1'"
+            f"made of {', '.join(letters)}, p and integers, such as '{' '.join(letters)} p' or 'a+2 0 b+2 1'"
         ) from error
     return np.stack(columns, axis=1)
 
@@ -70,24 +118,32 @@ def logits_of(output: Any) -> Any:
     return output
 
 
-def shift_classes(logits: NDArray[Any], p: int, offset: int | None) -> NDArray[Any]:
-    """Floats with the residues first. The other classes stay, since they compete for the argmax."""
-    offset = integer("class_offset", offset or 0, 0)
-    if logits.shape[-1] < p + offset:
-        raise InputError(f"the model gives {logits.shape[-1]} classes, but {p + offset} are needed; is p right?")
-    wide = logits.astype(np.promote_types(logits.dtype, np.float32), copy=False)
-    return np.roll(wide, -offset, axis=-1) if offset else wide
+def same_logits(first: NDArray[Any], second: NDArray[Any], epsilon: float, slack: float = OTHER_SIZE) -> bool:
+    """Whether two calls agree to within rounding. Each class is held to its own scale, so that neither a masked
+    class nor a large common offset hides a change in the others."""
+    if first.shape != second.shape:
+        return False
+    with np.errstate(all="ignore"):
+        finite = np.where(np.isfinite(first), first, 0).astype(np.float64)
+        spread, size = finite.std(axis=0), np.abs(finite)
+        spread = np.maximum(spread, np.median(spread, axis=-1, keepdims=True))
+        size = np.maximum(size, np.median(size, axis=-1, keepdims=True))
+        tolerance = min(0.25, slack * max(1e-4, 2 * epsilon)) * spread + 4 * epsilon * size
+        equal = (first == second) | (np.isnan(first) & np.isnan(second))
+        return bool((equal | (np.abs(first - second) <= tolerance)).all())
 
 
-def batched(forward: Callable[[Ints, Ints], NDArray[Any]], task: Task) -> Blocks:
-    """Feed a model the task's pairs, and no others."""
-    step = max(1, BATCH // task.p)
-    for start in range(0, task.p, step):
-        rows = slice(start, min(start + step, task.p))
-        defined = task.domain[rows]
-        a, b = np.nonzero(defined)
-        if len(a):
-            logits = forward(a + start, b.copy())
-            block = np.zeros((*defined.shape, logits.shape[1]), logits.dtype)
-            block[defined] = logits
-            yield rows, block
+def require_same(first: NDArray[Any], second: NDArray[Any], epsilon: float, slack: float = OTHER_SIZE) -> None:
+    if not same_logits(first, second, epsilon, slack):
+        raise InputError(
+            "one input's logits change from batch to batch, so no verdict on them would hold "
+            "(dropout or noise that stays on in eval mode? batch statistics?)"
+        )
+
+
+def require_function(forward: Callable[[Ints], NDArray[Any]], inputs: Ints, full: NDArray[Any], epsilon: float) -> None:
+    """Refuse a model whose logits, `full` for these inputs, change with their companions, places or number."""
+    half = len(inputs) // 2
+    with_other_companions = np.concatenate([inputs[:half], inputs[[0] * (len(inputs) - half)]])
+    require_same(full[:half], forward(with_other_companions)[:half], epsilon, slack=1)
+    require_same(full[:7:-1], forward(inputs[:7:-1].copy()), epsilon)

@@ -7,6 +7,7 @@ from typing import Any
 from grokcheck.errors import InputError, one_of
 from grokcheck.models.importing import imported
 from grokcheck.models.two_layer import read_two_layer
+from grokcheck.options import ModelOptions
 from grokcheck.readers.checkpoints import State, leftovers, read_checkpoint
 from grokcheck.readers.containers import MAX_TABLE_BYTES, kind
 from grokcheck.support import files
@@ -25,15 +26,9 @@ class Loaded:
     about: dict[str, Any] = field(default_factory=dict)
 
 
-def load_model(
-    file: files.PathLike | None,
-    *,
-    p: int | None,
-    activation: str | None,
-    architecture: str | None,
-    factory: str | None,
-    snapshot: str | None,
-) -> Loaded:
+def load_model(file: files.PathLike | None, options: ModelOptions) -> Loaded:
+    p, activation, architecture, factory = options.p, options.activation, options.architecture, options.factory
+    snapshot = None if options.snapshot is None else str(options.snapshot)
     if architecture is not None:
         one_of("architecture", architecture, ("mlp", "nanda"))
     if factory and (activation or architecture):
@@ -45,6 +40,8 @@ def load_model(
     path = files.readable(file, MAX_TABLE_BYTES)
     if not factory and kind(path) == "safetensors" and is_run(path):
         run = load_run(path)
+        if idle := options.given("architecture", "snapshot"):
+            raise InputError(f"{path}: this is a saved run, which is one two-layer network; leave out --{idle[0]}")
         if activation not in (None, run.recipe.activation):
             raise InputError(f"{path}: this run was trained with {run.recipe.activation}; leave out --activation")
         return Loaded(run, about={"file": str(path), "sha256": files.sha256(path)})
@@ -54,8 +51,8 @@ def load_model(
         about["snapshot"] = checkpoint.snapshot
     try:
         if checkpoint.table is not None:
-            if factory:
-                raise InputError("this is a table of logits, not weights; leave out --model")
+            if factory or activation or architecture:
+                raise InputError("this is a table of logits, not weights; leave out --model, --activation and the like")
             return Loaded(checkpoint.table, about=about)
         if factory:
             return Loaded(_from_factory(factory, p, checkpoint.state), about=about)

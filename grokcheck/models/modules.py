@@ -1,6 +1,10 @@
-"""A torch module as a `Subject`: evaluated once, with its embedding and any two-layer form recovered."""
+"""A torch module as a `Model`."""
 
+import contextlib
 import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,55 +12,101 @@ import torch
 
 from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError
-from grokcheck.models.calls import Layout, batched
+from grokcheck.models.calls import words
 from grokcheck.models.isolation import borrowed
-from grokcheck.models.probing import find_caller
-from grokcheck.models.subject import Subject
-from grokcheck.models.tracing import Recovered, Trace
-from grokcheck.networks.mlp import Blocks
-from grokcheck.support.backends import Device, torch_device
+from grokcheck.models.model import Edits, Model, Response, TwoLayer, Values
+from grokcheck.models.probing import ONE_HOTS, find_caller
+from grokcheck.models.tracing import attention, editing, embedding, recovery
+from grokcheck.models.tracing.embedding import Embedded
+from grokcheck.models.tracing.graph import Graph
+from grokcheck.models.tracing.sites import Traced, ends_in_softmax, find_sites
+from grokcheck.options import ModelOptions
+from grokcheck.support.backends import Floats, Ints, torch_device
 
 
-def module_subject(
-    module: torch.nn.Module, task: Task, layout: Layout, device: Device, given: dict[str, Any]
-) -> Subject:
+class Module(Model):
+    """Probed and traced once."""
+
+    def __init__(self, module: torch.nn.Module, task: Task, options: ModelOptions) -> None:
+        self.module, self.task = _placed(module, options.device), task
+        with self.in_use():
+            self.caller = find_caller(self.module, task, options)
+            graph = Graph(self.caller, task)
+            self.classes, self.epsilon = self.logits(graph.batch[:3]).shape[1], self.caller.epsilon
+            self.gives_probabilities = ends_in_softmax(graph)
+            self._attention = attention.find_attention(graph)
+            self._traced = find_sites(graph)
+            self._traced = self._reaching_the_answer(graph.batch)
+        self.sites = tuple(traced.site for traced in self._traced)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        with borrowed(self.module), np.errstate(all="ignore"):
+            yield
+
+    def logits(self, inputs: Ints, edits: Edits | None = None) -> Values:
+        if edits:
+            return self.caller.logits(editing.EditedPass(self._traced, edits).run(self.caller, inputs))
+        return self.caller.logits(self.caller.raw(self.caller.arguments(inputs)))
+
+    def respond(self, inputs: Ints, labels: Ints) -> dict[str, Response]:
+        weights = np.full((len(inputs), self.task.p), -1 / self.task.p, np.float32)
+        weights[np.arange(len(inputs)), labels] += 1
+        return editing.respond(self.caller, self._traced, inputs, weights, logarithms=self.gives_probabilities)
+
+    def editable(self) -> "Module":
+        return self
+
+    def two_layer(self) -> TwoLayer | None:
+        if len(self._traced) != 1 or self._traced[0].exit is None or self.task.operands != 2:
+            return None
+        try:
+            return recovery.recover(self.caller, self._traced[0], self.task)
+        except InputError:  # a token outside the domain may not exist
+            return None
+
+    def embedding(self) -> Floats | None:
+        return self._embedded[0].rows if self._embedded else None
+
+    def symmetricity(self) -> float | None:
+        return embedding.symmetricity(self.caller, self.task, *self._embedded) if self._embedded else None
+
+    def attention(self, inputs: Ints) -> dict[str, Values]:
+        if not self._attention or self.caller.inputs in ONE_HOTS:
+            return {}
+        return attention.patterns(self.caller, self._attention, inputs, len(words(self.caller.inputs)))
+
+    def finite(self) -> dict[str, bool] | None:
+        return {name: bool(tensor.isfinite().all()) for name, tensor in self.module.named_parameters()} or None
+
+    def about(self) -> dict[str, Any]:
+        return {"inputs": self.caller.inputs, "device": str(self.caller.device)}
+
+    @cached_property
+    def _embedded(self) -> list[Embedded]:
+        return embedding.find_embeddings(self.caller, self.task)
+
+    def _reaching_the_answer(self, batch: Ints) -> list[Traced]:
+        """The sites, less the positions that no gradient reaches: in a last block, all but the answer's."""
+        if all(site.exit is None or len(site.window.chosen) == 1 for site in self._traced):
+            return self._traced
+        responses, sites = self.respond(batch, np.arange(len(batch)) % self.task.p), []
+        for site in self._traced:
+            if site.name in responses:
+                reached = responses[site.name].slope.reshape(len(batch), len(site.window.chosen), -1).any(axis=(0, 2))
+                if reached.any():
+                    site = replace(site, window=replace(site.window, chosen=site.window.chosen[reached]))
+            sites.append(site)
+        return sites
+
+
+def _placed(module: torch.nn.Module, device: Any) -> torch.nn.Module:
     module = getattr(module, "_orig_mod", module)  # compiled code cannot be watched
     if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
         raise InputError("TorchScript hides a module's layers from the structural checks; give the plain module")
-    if device is not None:
-        target = torch.empty(0, device=torch_device(device)).device
-        if any(tensor.device != target for tensor in (*module.parameters(), *module.buffers())):
-            module = copy.deepcopy(module).to(target)
-    finite = {name: bool(tensor.isfinite().all()) for name, tensor in module.named_parameters()}
-    with borrowed(module), np.errstate(all="ignore"):
-        caller = find_caller(module, task, layout)
-        trace = Trace(caller)
-        recovered = trace.two_layer()
-        subject = Subject(task, lambda: batched(caller, task), trace.logits.shape[1], finite=finite or None, **given)
-        if recovered:
-            subject.network = recovered.network
-            subject.blocks = lambda: _compared(batched(caller, task), subject, recovered)
-        _ = subject.table  # evaluated here, while the module is in eval mode
-        if subject.embedding is None and (found := trace.embedding()) is not None:
-            is_first_layer = subject.network is not None and found.shape[1] == subject.network.width
-            subject.embedding = None if is_first_layer else found
-        if subject.digest:
-            subject.symmetricity = trace.symmetricity()
-    subject.about |= {"inputs": caller.inputs, "device": str(caller.device)}
-    if subject.network:
-        subject.about["recovered"] = repr(subject.network)
-    return subject
-
-
-def _compared(blocks: Blocks, subject: Subject, recovered: Recovered) -> Blocks:
-    """Pass the module's logits on, and drop the recovered network unless it reproduces every one."""
-    own = (row for _, block in recovered.network.blocks() for row in block)
-    position = 0
-    for rows, block in blocks:
-        for a, expected in zip(range(position, rows.stop), own, strict=False):
-            if a >= rows.start:
-                gap = np.abs(block[a - rows.start] - expected)[subject.task.domain[a]]
-                if not gap.max(initial=0) <= recovered.tolerance:
-                    subject.network = None
-        position = rows.stop
-        yield rows, block
+    if device is None:
+        return module
+    target = torch.empty(0, device=torch_device(device)).device
+    if all(tensor.device == target for tensor in (*module.parameters(), *module.buffers())):
+        return module
+    return copy.deepcopy(module).to(target)

@@ -1,4 +1,4 @@
-"""The Fourier structure of weights: spectra, each neuron's dominant wave, and measures of both."""
+"""The waves in a two-layer network's weights, for a cyclic group: spectra, frequencies and phases."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from grokcheck.algebra.task import Basis
-from grokcheck.networks.activations import activation_of
-from grokcheck.networks.mlp import MLP, row_blocks
+from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints
 
 
@@ -64,6 +63,11 @@ class Waves:
         return np.asarray((self.own_frequency == self.frequency).all(axis=0), np.float64)
 
     @property
+    def size(self) -> Floats:
+        """The product of each neuron's norms, which for the square is the norm of its joint term."""
+        return np.asarray(self.norm.prod(axis=0))
+
+    @property
     def phases(self) -> Floats:
         return np.angle(self.coefficient)
 
@@ -100,6 +104,7 @@ def dominant_waves(layers: Sequence[Array], on: Backend = NUMPY) -> Waves:
 def in_basis(network: MLP, basis: Basis) -> tuple[Floats, Floats, Floats]:
     first, second = network.operands()
     return first[basis.a], second[basis.b], network.w_out[basis.c]
+<<<<<<< HEAD
 
 
 def weighted_mean(values: Floats, weights: Floats) -> float:
@@ -204,3 +209,5 @@ def circulant_share(gram: Floats, orders: Ints) -> Floats:
         folded = sums[: len(counts)] + np.where(counts == size, sums[: -len(counts) - 1 : -1], 0)
         shares.append(folded @ (folded / counts))
     return np.asarray(np.array(shares) / (entries @ entries))
+=======
+>>>>>>> 319be93 (Reshape the core, and judge the mechanism of any model)

@@ -18,6 +18,7 @@ from grokcheck.support import files, outputs
 
 SCHEMA = 1
 MAX_BYTES = 2**27
+_OWN_KEYS = ("schema", "passed", "strict", "results", "metrics", "provenance", "verdict")
 _BY_SUFFIX = {".json": "json", ".xml": "junit", ".md": "markdown", ".tex": "report", ".pdf": "report"}
 
 
@@ -76,7 +77,10 @@ def to_json(report: Report) -> str:
         "results": [asdict(result) for result in report],
         "metrics": report.metrics,
         "provenance": report.provenance,
+        **report.details,
     }
+    if answers := report.answers:
+        content["verdict"] = [{"subject": name, **asdict(x)} for name, found in answers.items() for x in found]
     return json.dumps(plain(content), indent=2, allow_nan=False) + "\n"
 
 
@@ -91,7 +95,8 @@ def load_report(file: files.PathLike) -> Report:
             Result(**row | {"status": Status(row["status"]), "evidence": Evidence(row["evidence"])})
             for row in content["results"]
         ]
-        return Report(results, content["metrics"], content["provenance"], content["strict"])
+        details = {key: value for key, value in content.items() if key not in _OWN_KEYS}
+        return Report(results, content["metrics"], content["provenance"], content["strict"], details=details)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{file}: not a JSON report from grokcheck ({type(error).__name__}: {error})") from error
 
@@ -109,6 +114,8 @@ def to_junit(report: Report) -> str:
             ElementTree.SubElement(case, tag, message=printable(result.message)).text = printable(str(result))
     for count, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(count, str(len(suite.findall(f"testcase/{tag}"))))
+    if report.answers:
+        ElementTree.SubElement(suite, "system-out").text = report.verdict
     root = ElementTree.Element("testsuites")
     root.append(suite)
     ElementTree.indent(root)
@@ -126,4 +133,6 @@ def to_markdown(report: Report) -> str:
         for result in results:
             status = f"**{result.status.upper()}**" if report.fails(result) else result.status
             lines.append(f"| {status} | {text(result.id)} | {text(result.message)} |")
+        for answer in report.answers.get(subject, ()):
+            lines += ["", f"> {text(str(answer))}"]
     return "\n".join(lines) + "\n"

@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
-import numpy as np
 
 from grokcheck.certificates.certificate import rounded_down
 from grokcheck.checks.outcomes import Curve
-from grokcheck.models.subject import Subject
 from grokcheck.reports import documents, keys, tex
 from grokcheck.results import Report
 from grokcheck.support import outputs
 from grokcheck.version import __version__
+from grokcheck.views.subject import Subject
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -85,7 +84,7 @@ def _drawings(report: Report) -> list[Drawing]:
     for name, source in list(report.sources.items())[:MAX_SUBJECTS_DRAWN]:
         found: list[Drawing] = []
         if isinstance(source, Subject):
-            found = _of_model(source)
+            found = _of_model(source, report)
         elif isinstance(source, Curve):
             found = [(partial(figures.curves, source.log), "The logged curves.")]
         elif hasattr(source, "theorems"):
@@ -105,24 +104,16 @@ def _drawings(report: Report) -> list[Drawing]:
     return drawings
 
 
-def _of_model(subject: Subject) -> list[Drawing]:
-    from grokcheck.reports import figures
+def _of_model(subject: Subject, report: Report) -> list[Drawing]:
+    from grokcheck.reports import illustration
 
-    found: list[Drawing] = [(partial(figures.curves, subject.run), "Training.")] if subject.run else []
-    found.append((partial(figures.table, subject), "The operation's table."))
-    usable = (
-        subject.network.finite
-        if subject.network
-        else subject.embedding is not None and np.isfinite(subject.embedding).all()
+    drawn = (
+        illustration.of_explanation(report.explanation)
+        if report.explanation is not None
+        else illustration.of_model(subject)
     )
-    if not usable or subject.lacks("spectrum"):
-        return found
-    layer = "output layer" if subject.network else "embedding"
-    found.append((partial(figures.spectra, subject), "Fourier spectra."))
-    if subject.network:
-        found.append((partial(figures.neurons, subject), "Pre-activations over $(a, b)$, from large neurons to small."))
-        found.append((partial(figures.phases, subject), "The phase lock. A dot's area is its neuron's size."))
-    return [
-        *found,
-        (partial(figures.components, subject), f"The residues on two principal components of the {layer}."),
-    ]
+    return [(partial(_itself, figure), tex.text(caption)) for figure, caption in drawn]
+
+
+def _itself(figure: "Figure") -> "Figure":
+    return figure

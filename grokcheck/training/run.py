@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError
 from grokcheck.networks.mlp import MLP
-from grokcheck.networks.waves import structure
+from grokcheck.networks.waves import dominant_waves, in_basis
 from grokcheck.support import files, outputs
 from grokcheck.support.backends import Ints, Mask
 from grokcheck.training.recipe import Recipe
@@ -76,7 +76,7 @@ class Run:
         """The `count` unpruned neurons of lowest purity."""
         if (basis := self.task.basis) is None:
             raise InputError(f"{self.task.op} has no Fourier basis, so its neurons have no purity")
-        order = np.argsort(structure(self.network, basis).waves.purity, kind="stable")
+        order = np.argsort(dominant_waves(in_basis(self.network, basis)).purity, kind="stable")
         return order[~self.pruned[order]][:count]
 
     def __repr__(self) -> str:

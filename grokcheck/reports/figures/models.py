@@ -1,4 +1,4 @@
-"""Figures of one model."""
+"""Figures of one model's answers, neurons and weights. Each takes what `viewing` does."""
 
 from typing import Any
 
@@ -7,31 +7,30 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from grokcheck.algebra.task import Basis
 from grokcheck.errors import InputError, integer
 from grokcheck.metrics.weights import leading_circle
-from grokcheck.models.adapters import Declared, adapt
-from grokcheck.models.calls import Layout
-from grokcheck.models.subject import Subject
-from grokcheck.networks.mlp import MLP
-from grokcheck.networks.waves import Structure, in_basis, power
-from grokcheck.reports.figures.style import BLUE, GREY, ORANGE, SQUARE, WIDE, styled, whole_ticks
-from grokcheck.results import Report
+from grokcheck.networks.waves import dominant_waves
+from grokcheck.reports.figures.style import BLUE, GREY, ORANGE, SQUARE, WIDE, component_axis, styled, whole_ticks
+from grokcheck.reports.figures.viewing import leading_layer, present, viewing
 from grokcheck.support.backends import Floats
+from grokcheck.views.layers import Layer
+from grokcheck.views.subject import Subject
+
+MATTERS = 1e-3  # of the most important neuron's importance; lesser neurons are not drawn
 
 
 @styled
-def table(model: Any) -> Figure:
+def table(model: Any, **options: Any) -> Figure:
     """The operation's table, marked right, wrong, training and corrupted."""
-    subject = _subject(model)
-    task, right = subject.task, subject.table.correct
-    marks = np.where(right, 0, 2)
-    if subject.train is not None:
-        marks += subject.train
-    if subject.run:
-        corrupted = tuple(subject.run.train_pairs[subject.run.corrupted].T)
+    with viewing(model, options) as subject:
+        task, right, train, run = subject.task, subject.table.correct, subject.train, subject.bound.run
+    if task.operands != 2:
+        raise InputError("cannot draw this: only a task of two operands has a table")
+    marks = np.where(right, 0, 2) + (0 if train is None else train)
+    if run:
+        corrupted = tuple(run.train_pairs[run.corrupted].T)
         marks[corrupted] = np.where(right[corrupted], 4, 5)
-    other = "" if subject.train is None else "held out, "
+    other = "" if train is None else "held out, "
     kinds = {
         f"{other}right": "#e4f1fa",
         "training, right": "#6bb7e6",
@@ -57,62 +56,61 @@ def table(model: Any) -> Figure:
 
 
 @styled
-def neurons(model: Any, count: int = 12) -> Figure:
-    """Pre-activations as p x p tiles in the task's basis, for neurons spread from the largest to the smallest."""
-    network, basis, found = _two_layer(model)
-    first, second, _ = in_basis(network, basis)
-    order = np.argsort(-found.size, kind="stable")[: max(1, np.count_nonzero(found.size))]
-    chosen = order[np.unique(np.linspace(0, len(order) - 1, integer("count", count, 1, 120)).astype(int))]
-    rows = -(-len(chosen) // 6)
+def neurons(model: Any, count: int = 12, **options: Any) -> Figure:
+    """The leading layer's pre-activations as tiles over (a, b), for neurons from the most important to the least."""
+    count = integer("count", count, 1, 120)
+    with viewing(model, options) as subject:
+        layer = leading_layer(subject)
+        order = np.argsort(-layer.weights, kind="stable")[: np.sum(layer.weights > MATTERS * layer.weights.max())]
+        chosen = order[np.unique(np.linspace(0, len(order) - 1, count).astype(int))]
+        tiles = subject.tiles(layer.name, chosen)
+    rows, components = -(-len(chosen) // 6), layer.waves.frame.group.components
     figure = Figure((WIDE[0], 1.3 * rows))
-    for place, j in enumerate(chosen, 1):
-        tile = first[:, j, None] + second[:, j]
-        reach = np.abs(tile).max() or 1.0
-        axes = figure.add_subplot(rows, 6, place)
-        axes.imshow(tile, cmap="cividis", vmin=-reach, vmax=reach)
-        axes.set_title(f"no. {j}, $k$={found.waves.frequency[j]}\npurity {found.waves.purity[j]:.2f}", fontsize=7)
+    for place, (j, tile) in enumerate(zip(chosen, tiles, strict=True), 1):
+        axes, component = figure.add_subplot(rows, 6, place), components[layer.waves.component[j]]
+        axes.imshow(tile, cmap="cividis")
+        name = f"$k$={component.frequency}" if component.frequency else component.name.replace("frequency", "freq.")
+        axes.set_title(f"{name}\nno. {j}, purity {layer.waves.purity[j]:.2f}", fontsize=6.5)
         axes.set_axis_off()
     return figure
 
 
 @styled
-def spectra(model: Any) -> Figure:
-    """Each neuron's share of power by frequency in each layer; for a deeper model, its embedding's."""
-    subject = _subject(model)
+def spectra(model: Any, **options: Any) -> Figure:
+    """Each neuron's spectrum in a, in b and at its read-out; for a model without layers, its embedding's."""
+    with viewing(model, options) as subject:
+        if not subject.layers and subject.embedding is not None:
+            return _embedding_spectrum(subject)
+        layer = leading_layer(subject)
+    group, shown = layer.waves.frame.group, np.flatnonzero(layer.weights > MATTERS * layer.weights.max())
+    order = shown[np.lexsort((-layer.weights[shown], layer.waves.component[shown]))]
     figure = Figure(WIDE)
-    if subject.network is None:
-        shares = power(_token_rows(subject)).sum(axis=1)
-        axes = figure.subplots()
-        axes.bar(np.arange(1, len(shares) + 1), shares / (shares.sum() or 1.0), color=BLUE)
-        axes.set(xlabel="frequency $k$", ylabel="share of the embedding's power")
-        whole_ticks(axes.xaxis)
-        return figure
-    network, basis, found = _two_layer(subject)
-    order = np.lexsort((-found.size, found.waves.frequency))
     panels = figure.subplots(1, 3, sharey=True)
-    for axes, layer, title in zip(
-        panels, in_basis(network, basis), ("input $a$", "input $b$", "read-out"), strict=True
-    ):
-        shares = power(layer[:, order])
+    for axes, columns, title in zip(panels, _columns(layer), ("input $a$", "input $b$", "read-out"), strict=True):
+        shares = group.power(columns[:, order])
         shares /= np.maximum(shares.sum(axis=0), 1e-300)
-        extent = (0.5, len(shares) + 0.5, network.width, 0)
+        extent = (0.5, len(shares) + 0.5, len(order), 0)
         image = axes.imshow(shares.T, cmap="Blues", vmin=0, vmax=1, aspect="auto", extent=extent)
-        axes.set(title=title, xlabel="frequency $k$")
-        whole_ticks(axes.xaxis, axes.yaxis)
-    panels[0].set_ylabel("neuron, sorted by frequency")
+        axes.set_title(title)
+        component_axis(axes, group)
+        whole_ticks(axes.yaxis)
+    panels[0].set_ylabel("neuron, sorted")
     figure.colorbar(image, ax=panels, label="share of power")
     return figure
 
 
 @styled
-def phases(model: Any) -> Figure:
-    """phi1 + phi2 against phi3. A dot's area is the neuron's size."""
-    found = _two_layer(model)[2]
-    first, second, third = found.waves.phases
+def phases(model: Any, **options: Any) -> Figure:
+    """phi1 + phi2 against phi3 in the leading layer. A dot's area is the neuron's importance."""
+    with viewing(model, options) as subject:
+        layer = leading_layer(subject)
+    if layer.waves.frame.basis is None:
+        raise InputError("cannot draw this: a phase is defined only for two operands of a cyclic group")
+    first, second, third = dominant_waves(_columns(layer)).phases
     figure = Figure(SQUARE)
     axes = figure.subplots()
     axes.plot([0, 2 * np.pi], [0, 2 * np.pi], "--", color=GREY, linewidth=0.8, zorder=0)
-    areas = 25 * found.size / (found.size.max() or 1.0)
+    areas = 25 * layer.weights / layer.weights.max()
     axes.scatter((first + second) % (2 * np.pi), third % (2 * np.pi), areas, BLUE, alpha=0.7, linewidths=0)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks([0, np.pi, 2 * np.pi], ["0", r"$\pi$", r"$2\pi$"])
@@ -121,23 +119,25 @@ def phases(model: Any) -> Figure:
 
 
 @styled
-def components(model: Any) -> Figure:
+def components(model: Any, **options: Any) -> Figure:
     """The residues on two principal components of the output layer, or of a deeper model's embedding.
 
     Frequencies of equal power mix in the components, so a second panel takes one frequency's neurons.
     """
-    subject = _subject(model)
-    rows, basis = _token_rows(subject), _basis(subject)
-    panels = {"all neurons" if subject.network else "embedding": rows}
-    if subject.network:
-        k = 1 + subject.structure.coverage.argmax()
-        if (chosen := subject.structure.waves.frequency == k).any():
-            panels[f"neurons of frequency {k}"] = rows[:, chosen]
+    with viewing(model, options) as subject:
+        frame, network = present(subject.frame), subject.network
+        if network is None:
+            tokens, panels = frame.tokens[0], {"embedding": _embedding(subject)}
+        else:
+            layer, tokens = leading_layer(subject), frame.classes
+            largest = np.bincount(layer.waves.component, layer.weights).argmax()
+            part = network.w_out[tokens][:, layer.waves.component == largest]
+            panels = {"all neurons": network.w_out[tokens], f"neurons of {frame.group.components[largest].name}": part}
     figure = Figure((3.1 * len(panels), 3.1))
-    for place, (title, part) in enumerate(panels.items(), 1):
-        points, axes = leading_circle(part), figure.add_subplot(1, len(panels), place)
+    for place, (title, rows) in enumerate(panels.items(), 1):
+        points, axes = leading_circle(rows), figure.add_subplot(1, len(panels), place)
         axes.plot(*points.T, "o", color=BLUE)
-        for residue, point in zip(basis.c if subject.network else basis.a, points, strict=True):
+        for residue, point in zip(tokens, points, strict=True):
             if len(points) <= 60:
                 axes.annotate(str(residue), 1.15 * point, ha="center", va="center", fontsize=7)
         axes.set(title=title, xlabel="first principal component", ylabel="its partner", aspect="equal")
@@ -145,31 +145,25 @@ def components(model: Any) -> Figure:
     return figure
 
 
-def _subject(model: Any) -> Subject:
-    """From a run, an MLP, a construction, a logit table, or the report of a check of any model."""
-    if isinstance(model, Report):
-        model = next((source for source in model.sources.values() if isinstance(source, Subject)), None)
-    return (
-        model if isinstance(model, Subject) else adapt(model, Declared(None, None, Layout(), None, None, None, False))
-    )
+def _columns(layer: Layer) -> list[Floats]:
+    """Each neuron's mean input by a and by b, and its read-out by answer."""
+    by_form, forms = layer.waves.inputs[0].by_form, layer.waves.frame.forms
+    return [by_form[forms[0]], by_form[forms[1]], layer.read_out]
 
 
-def _basis(subject: Subject) -> Basis:
-    if subject.task.basis is None:
-        raise InputError(f"cannot draw this: {subject.lacks('spectrum')}")
-    return subject.task.basis
+def _embedding(subject: Subject) -> Floats:
+    rows = present(subject.periodic_embedding).rows
+    if not np.isfinite(rows).all():
+        raise InputError("cannot draw this: the embedding holds NaN or infinity")
+    return rows
 
 
-def _two_layer(model: Any) -> tuple[MLP, Basis, Structure]:
-    subject = _subject(model)
-    if subject.network is None or not subject.network.finite:
-        raise InputError("this figure needs a two-layer network with finite weights")
-    return subject.network, _basis(subject), subject.structure
-
-
-def _token_rows(subject: Subject) -> Floats:
-    if subject.network is not None:
-        return _two_layer(subject)[0].w_out[_basis(subject).c]
-    if subject.embedding is None or not np.isfinite(subject.embedding).all():
-        raise InputError("this figure needs a two-layer network or a finite embedding")
-    return subject.embedding[_basis(subject).a]
+def _embedding_spectrum(subject: Subject) -> Figure:
+    group = present(subject.frame).group
+    shares = group.power(_embedding(subject)).sum(axis=1)
+    figure = Figure(WIDE)
+    axes = figure.subplots()
+    axes.bar(np.arange(1, len(shares) + 1), shares / (shares.sum() or 1.0), color=BLUE)
+    axes.set_ylabel("share of the embedding's power")
+    component_axis(axes, group)
+    return figure

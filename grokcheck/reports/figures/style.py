@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from grokcheck.algebra.group import Group
 from grokcheck.support.runtime import shared
 
 BLUE, ORANGE, SKY, GREY, INK = "#0072b2", "#d55e00", "#9fd0ef", "#8c8c8c", "#1a1a1a"
@@ -49,3 +51,13 @@ def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
 def whole_ticks(*axes: Any) -> None:
     for axis in axes:
         axis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def component_axis(axes: Axes, group: Group) -> None:
+    """Label a horizontal axis on which a group's components stand at 1, 2, ..."""
+    names = [component.name for component in group.components]
+    if group.components[0].frequency is None and len(names) <= 12:
+        axes.set_xticks(range(1, len(names) + 1), names, rotation=60, ha="right", rotation_mode="anchor", fontsize=7)
+    else:
+        axes.set_xlabel("frequency $k$" if group.components[0].frequency else "component, smallest first")
+        whole_ticks(axes.xaxis)

@@ -1,0 +1,112 @@
+"""Transformers and deep MLPs, trained on a split or fitted to the whole table."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from benchmarks.zoo.architectures import Transformer, mlp
+from benchmarks.zoo.specimen import LABELLING_FRACTION, Specimen, whole_table_label
+from grokcheck.algebra.task import Task
+
+LOOK_EVERY = 50  # steps
+
+
+@dataclass(frozen=True)
+class Plan:
+    family: str  # "transformer", "fused transformer" or "deep MLP"
+    p: int
+    op: str
+    depth: int
+    activation: str
+    norm: bool
+    fraction: float
+    lr: float
+    decay: float
+    patience: int  # steps in which it must get every pair right
+    overtime: float  # it then trains on for this share of the steps that that took
+    seed: int
+
+    def build(self) -> nn.Module:
+        torch.manual_seed(self.seed)
+        if self.family == "deep MLP":
+            return mlp(self.p, self.depth, self.activation, self.norm)
+        return Transformer(self.p, self.depth, self.activation, self.norm, fused=self.family == "fused transformer")
+
+
+class Training:
+    def __init__(self, plan: Plan, fraction: float) -> None:
+        self.model, task = plan.build(), Task(plan.p, plan.op)
+        order = np.random.default_rng(plan.seed).permutation(int(task.domain.sum()))
+        self.pairs, self.labels = (torch.tensor(x[order]) for x in (np.argwhere(task.domain), task.table[task.domain]))
+        self.size, self.steps = round(fraction * len(order)), 0
+        parameters = self.model.parameters()
+        self.optimiser = torch.optim.AdamW(parameters, plan.lr, (0.9, 0.98), weight_decay=plan.decay, fused=True)
+
+    def advance(self, steps: int) -> None:
+        for _ in range(steps):
+            self.optimiser.zero_grad()
+            nn.functional.cross_entropy(self.model(self.pairs[: self.size]), self.labels[: self.size]).backward()
+            self.optimiser.step()
+        self.steps += steps
+
+    def accuracy(self, start: int = 0) -> float:
+        with torch.no_grad():
+            return (self.model(self.pairs[start:]).argmax(1) == self.labels[start:]).double().mean().item()
+
+
+def train(plan: Plan) -> dict:
+    run = Training(plan, plan.fraction)
+    while run.steps < plan.patience and run.accuracy() < 1:
+        run.advance(LOOK_EVERY)
+    if run.accuracy() == 1:
+        run.advance(int(plan.overtime * run.steps))
+    found = {"state": run.model.state_dict(), "right": run.accuracy() == 1, "steps": run.steps, "held_out": None}
+    if plan.fraction == 1 and found["right"]:
+        labelling = Training(plan, LABELLING_FRACTION)
+        labelling.advance(run.steps)
+        found["held_out"] = labelling.accuracy(labelling.size)
+    return found
+
+
+def draw(tasks: list[tuple[int, str]], family: str, whole_table: bool, seed: int) -> Plan:
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    depth = pick(1, 2, 2, 3) if family == "deep MLP" else pick(1, 1, 2) if family == "transformer" else 1
+    gated = ("swiglu", "bilinear") if family != "fused transformer" and depth == 1 else ()
+    activation = pick("relu", "relu", "gelu", *(() if family == "fused transformer" else ("silu", "leaky")), *gated)
+    if whole_table:
+        recipe = 1.0, pick(2e-3, 3e-3, 5e-3), pick(0.0, 0.0, 0.01, 0.1), 800
+    elif family == "deep MLP":
+        recipe = pick(0.7, 0.8, 0.85), pick(5e-3, 1e-2), pick(1.0, 2.0), 1200
+    else:
+        recipe = pick(0.85, 0.88), 1e-2, pick(0.5, 0.7, 1.0), 800
+    norm, overtime = pick(False, False, True), pick(0.0, 0.5, 1.5)
+    return Plan(family, *pick(*tasks), depth, activation, norm, *recipe, overtime, seed)
+
+
+def specimens(
+    tasks: list[tuple[int, str]], counts: dict[str, tuple[int, int]], seed: int, cache: Path
+) -> Iterator[Specimen]:
+    """`counts` gives, for each family, how many to train on a split and how many on the whole table."""
+    wanted = [(family, whole) for family, both in counts.items() for whole in (False, True) for _ in range(both[whole])]
+    for number, (family, whole_table) in enumerate(wanted):
+        plan = draw(tasks, family, whole_table, seed + number)
+        file = cache / f"{hashlib.sha256(repr(plan).encode()).hexdigest()[:16]}.pt"
+        if not file.exists():
+            torch.save(train(plan), file)
+        found, model = torch.load(file, weights_only=True), plan.build()
+        model.load_state_dict(found["state"])
+        good = whole_table_label(found["held_out"]) if whole_table and found["right"] else found["right"]
+        if good is not None:
+            kind = "unfinished" if not found["right"] else "grokked" if good else "fitted to the table"
+            options = {"p": plan.p, "op": plan.op, "inputs": "a b"}
+            label = f"{family.removeprefix('fused ')}, {kind}"
+            yield Specimen(label, good, found["right"], f"{plan}, {found['steps']} steps", model, options)

@@ -1,0 +1,73 @@
+"""The task and the training inputs that a user's options describe, with any files read."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from grokcheck.algebra.operations import LETTERS, UNDEFINED, Tabulated, operation
+from grokcheck.algebra.task import Task
+from grokcheck.errors import InputError
+from grokcheck.models.importing import imported
+from grokcheck.options import TaskOptions
+from grokcheck.readers.rows import read_training
+from grokcheck.support import files
+from grokcheck.support.backends import Ints
+from grokcheck.training.run import Run
+
+Options = TypeVar("Options", bound=TaskOptions)
+
+
+@contextlib.contextmanager
+def operation_of(options: Options) -> Iterator[Options]:
+    """The options with `op` read, and with `p` where that gives it. A function of the user's works in the block."""
+    names_function = isinstance(options.op, str) and ":" in options.op and not options.op.lower().endswith(".npy")
+    with imported(options.op if names_function else None) as function:
+        if options.op is not None:
+            found = operation(function if names_function else options.op)
+            p = Task(options.p, found).p if isinstance(found, Tabulated) else options.p
+            options = replace(options, op=found, p=p)
+        yield options
+
+
+def task_of(options: TaskOptions, run: Run | None = None, operands: int = 2) -> Task:
+    """What the user did not say is the run's own, and otherwise the sum of the operands."""
+    if run and options.op is None and options.domain is None:
+        return run.task
+    op = options.op if options.op is not None else run.task.operation if run else "+".join(LETTERS[:operands])
+    domain = options.domain
+    if files.is_path(domain) and "." in str(domain) and not str(domain).lower().endswith(".npy"):
+        domain = _inputs(domain, Task(options.p, op), "domain")
+    return Task(options.p, op, domain)
+
+
+def training_inputs(given: Any, task: Task, run: Run | None) -> Ints | None:
+    """Distinct inputs that count. A run knows its own, and others that contradict them are refused."""
+    own = None if run is None else _distinct(run.train_pairs, task)
+    if given is None:
+        return own
+    inputs = _distinct(_inputs(given, task, "train"), task)
+    if not len(inputs):
+        raise InputError(f"train holds none of the task's {task.noun}; leave it out if the split is not known")
+    if own is not None and not np.array_equal(own, inputs):
+        raise InputError(
+            f"this run was trained on {len(own)} {task.noun}, which are not the {len(inputs)} in train; leave train out"
+        )
+    return inputs
+
+
+def _inputs(source: Any, task: Task, what: str) -> Ints:
+    return task.rows(
+        read_training(source, task.p, task.operands).array, f"{what} ({source})" if files.is_path(source) else what
+    )
+
+
+def _distinct(inputs: Ints, task: Task) -> Ints:
+    counted = inputs[task.labels(*inputs.T) != UNDEFINED]
+    if task.sampled:
+        return np.unique(counted, axis=0)
+    mask = np.zeros(task.shape, bool)
+    mask[tuple(counted.T)] = True
+    return np.argwhere(mask)

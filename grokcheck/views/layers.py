@@ -1,0 +1,104 @@
+"""A model's layers of neurons: how pure each neuron is, and how much it matters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from grokcheck.algebra.frame import Frame
+from grokcheck.models.model import Response, Values
+from grokcheck.support.backends import Floats, Ints
+from grokcheck.views.waves import Waves
+
+SENSED = 256  # inputs on which gradients are taken, at the least
+PURITY_BINS = 20
+CANCELLING = 0.25  # like neurons count less once their summed effect is under this share of independent ones'
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    name: str
+    depth: int
+    waves: Waves
+    response: Response  # on the inputs of `sensed`
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each neuron's importance: the spread of its output, times the root mean square gradient at it.
+
+        Dead neurons, neurons that nothing reads, and neurons that see one operand get none. Neither do large neurons
+        that cancel each other, which would otherwise lend their purity to a memoriser beside them.
+        """
+        output, slope = self.response.output, self.response.slope
+        centred = output - output.mean(axis=0)
+        weights = _root_mean_square(centred) * self.waves.joint
+        if np.isnan(slope).all() or not slope.any():  # no gradient reaches the layer
+            return np.nan_to_num(weights, posinf=0) * np.isnan(slope).all()
+        return np.nan_to_num(weights * _root_mean_square(slope) * self._uncancelled(centred * slope), posinf=0)
+
+    @property
+    def importance(self) -> float:
+        return float(self.weights.sum())
+
+    @property
+    def purity(self) -> float:
+        return self.mean(self.waves.purity)
+
+    @property
+    def ready_made(self) -> float:
+        """The share of its inputs' variance that is a function of the answer already."""
+        return self.mean(self.waves.share_in(self.waves.frame.forms[-1]))
+
+    @property
+    def read_out(self) -> Floats:
+        """(order, d): the mean gradient of the right logit at each neuron, by answer. In a last layer, its weights."""
+        slope, order = np.nan_to_num(self.response.slope), self.waves.frame.group.order
+        return np.asarray(slope.reshape(-1, order, slope.shape[1]).mean(axis=0, dtype=np.float64))
+
+    def mean(self, values: Floats) -> float:
+        """Over the neurons, by importance. Zero where none has any."""
+        return float(values @ self.weights / self.importance) if self.importance else 0.0
+
+    def linearised(self, inputs: Sequence[Values], output: Values) -> Values:
+        """The output, with each neuron that sees both operands replaced by its best straight line."""
+        intercept, slopes = self._line
+        return np.where(self.waves.joint, intercept + sum(x * s for x, s in zip(inputs, slopes, strict=True)), output)
+
+    @cached_property
+    def _line(self) -> tuple[Values, list[Values]]:
+        """Fitted to one input after another, since two may be the same but for their scale."""
+        rest, slopes = self.response.output, []
+        for values in self.response.inputs:
+            centred = values - values.mean(axis=0)
+            slopes.append(np.nan_to_num(np.einsum("nj,nj->j", centred, rest) / np.einsum("nj,nj->j", centred, centred)))
+            rest = rest - values * slopes[-1]
+        return rest.mean(axis=0), slopes
+
+    def _uncancelled(self, effects: Values) -> Floats:
+        """For each neuron, a factor of at most 1. `effects` is what each adds to the right logit, to first order.
+
+        Neurons can cancel only if they are alike, so effects are summed over those of one component and purity.
+        """
+        kinds = self.waves.component * (PURITY_BINS + 1) + (self.waves.purity * PURITY_BINS + 0.499).astype(int)
+        order = np.argsort(kinds, kind="stable")
+        _, starts, kind = np.unique(kinds[order], return_index=True, return_inverse=True)
+        summed = _root_mean_square(np.add.reduceat(effects.take(order, axis=1), starts, axis=1))
+        independent = np.sqrt(np.bincount(kind, _root_mean_square(effects)[order] ** 2))
+        factors = np.empty(len(kinds))
+        factors[order] = np.minimum(1, np.nan_to_num(summed / (CANCELLING * independent), nan=1))[kind]
+        return factors
+
+
+def sensed(frame: Frame) -> tuple[Ints, Ints]:
+    """Inputs and labels that run through every answer in turn, some number of times."""
+    group, operands = frame.group, len(frame.tokens)
+    answers = np.tile(np.arange(group.order), -(-SENSED // group.order))
+    elements = np.random.default_rng(0).integers(group.order, size=(len(answers), operands))
+    before_last = frame.word((1,) * (operands - 1) + (0,), elements)
+    elements[:, -1] = group.multiply(group.invert(before_last), answers)
+    return frame.inputs(elements), frame.classes[answers]
+
+
+def _root_mean_square(values: Values) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("nj,nj->j", values, values, dtype=np.float64) / len(values)))

@@ -1,0 +1,125 @@
+"""The logits, by component. Inputs and classes are the frame's, and are numbered as its group's elements."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from grokcheck.algebra.frame import Frame
+from grokcheck.models.model import Values
+from grokcheck.support.backends import Floats, Ints, Mask
+from grokcheck.views.moments import Grouping
+
+KEPT = 2**21  # logits; enough for every pair up to p = 128
+KEY_SHARE = 0.01  # of the strongest component's
+
+
+@dataclass(frozen=True, eq=False)
+class Logits:
+    frame: Frame
+    by_answer: Floats  # (order, order): each class's mean logit over the inputs with each answer
+    power: float  # the mean square of the logits, once centred over classes
+    kept: Values  # (n, order): the logits of some inputs, evenly spread
+    kept_inputs: Ints
+    kept_answers: Ints
+
+    @cached_property
+    def profile(self) -> Floats:
+        """The mean logit at each quotient of the answer by the class: for Z_p, at each a + b - c."""
+        group = self.frame.group
+        elements = np.arange(group.order)
+        quotients = group.multiply(elements[:, None], group.invert(elements))
+        return np.bincount(quotients.ravel(), self.by_answer.ravel(), group.order) / group.order
+
+    @property
+    def fitted_profile(self) -> Floats:
+        """What the key components make of `profile`."""
+        group = self.frame.group
+        return np.asarray((self.amplitudes * group.order / group.sizes)[self.keys] @ group.kernels[self.keys])
+
+    @cached_property
+    def _overlaps(self) -> Floats:
+        """The mean over inputs and classes of the logit times each component's pattern of unit mean square."""
+        return np.asarray(self.frame.group.kernels @ self.profile / np.sqrt(self.frame.group.sizes))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Of the variance of the logits, centred over classes and over inputs, that each component explains."""
+        variance = self.power - self.by_answer.mean(axis=0).var()
+        return self._overlaps**2 / variance if variance > 1e-9 * self.power else np.zeros_like(self._overlaps)
+
+    @property
+    def similarities(self) -> Floats:
+        """The cosine between the class-centred logits and each component's pattern (Chughtai et al.)."""
+        return np.asarray(self._overlaps / (np.sqrt(self.power) or 1.0))
+
+    @property
+    def amplitudes(self) -> Floats:
+        """What each component adds to the right logit. For a frequency it multiplies cos(w (a + b - c))."""
+        return np.asarray(self._overlaps * np.sqrt(self.frame.group.sizes))
+
+    @cached_property
+    def keys(self) -> Ints:
+        """The components that matter, strongest first."""
+        ranked = np.argsort(-self.shares, kind="stable")
+        return ranked[self.shares[ranked] >= max(KEY_SHARE * self.shares.max(), 1e-12)]
+
+    def part(self, components: Ints) -> Floats:
+        """(order, order): what these components of the answer add to each class."""
+        return self.frame.group.project(self.by_answer, components)
+
+    def accuracy_without(self, components: Ints) -> float:
+        return float(np.mean(self._without(components, slice(None)).argmax(axis=1) == self.kept_answers))
+
+    def restricted_loss(self, components: Ints) -> float:
+        """Cross-entropy of the mean logits and these components alone."""
+        return cross_entropy(self.by_answer.mean(axis=0) + self.part(components), np.arange(len(self.by_answer)))
+
+    def excluded_loss(self, components: Ints, among: Mask) -> float:
+        """Cross-entropy with these components taken out, on some of the kept inputs."""
+        return cross_entropy(self._without(components, among), self.kept_answers[among])
+
+    def _without(self, components: Ints, among: Mask | slice) -> Values:
+        return self.kept[among] - self.part(components).astype(self.kept.dtype)[self.kept_answers[among]]
+
+
+class LogitSums:
+    """`Logits` in the making, for a pass over `total` inputs."""
+
+    def __init__(self, frame: Frame, total: int, *, logarithms: bool) -> None:
+        order = frame.group.order
+        self.frame, self.logarithms, self.share = frame, logarithms, KEPT / (total * order)
+        self.in_order = np.array_equal(frame.classes, np.arange(order))
+        self.sums, self.counts, self.squares = np.zeros((order, order)), np.zeros(order), 0.0
+        self.kept: list[tuple[Values, Ints, Ints]] = []
+        self.rng = np.random.default_rng(0)
+
+    def add(self, grouping: Grouping, logits: Values) -> None:
+        order, answers = self.frame.group.order, grouping.answers
+        logits = logits[grouping.inside]
+        logits = logits[:, :order] if self.in_order else logits[:, self.frame.classes]
+        logits = np.log(np.maximum(logits, np.finfo(logits.dtype).tiny)) if self.logarithms else logits
+        centred = logits - logits.mean(axis=1, keepdims=True)
+        self.sums += grouping.by_answer @ centred
+        self.counts += np.bincount(answers, minlength=order)
+        self.squares += float(np.einsum("nc,nc->n", centred, centred).sum(dtype=np.float64))
+        chosen = slice(None) if self.share >= 1 else self.rng.random(len(answers)) < self.share
+        self.kept.append((centred[chosen], self.frame.inputs(grouping.elements[chosen]), answers[chosen]))
+
+    def logits(self) -> Logits | None:
+        """None if some answer never came up, or some logit is not finite."""
+        if not self.counts.all() or not np.isfinite(self.squares):
+            return None
+        power = self.squares / (self.counts.sum() * self.frame.group.order)
+        kept, inputs, answers = (np.concatenate(column) for column in zip(*self.kept, strict=True))
+        return Logits(self.frame, self.sums / self.counts[:, None], float(power), kept, inputs, answers)
+
+
+def losses(logits: Values, labels: Ints) -> Floats:
+    """Each row's cross-entropy."""
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return np.asarray(np.log(np.exp(shifted).sum(axis=1, dtype=float)) - shifted[np.arange(len(labels)), labels])
+
+
+def cross_entropy(logits: Values, labels: Ints) -> float:
+    return float(losses(logits, labels).mean()) if len(labels) else float("nan")

@@ -1,0 +1,133 @@
+"""The one pass over a task's inputs, which fills every view that needs them all."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from grokcheck.algebra.frame import Frame
+from grokcheck.algebra.task import UNDEFINED
+from grokcheck.models.calls import require_same
+from grokcheck.models.model import Edit, Model, Site, TwoLayer, Values
+from grokcheck.networks.activations import ACTIVATIONS
+from grokcheck.networks.evaluation import Table, Tally
+from grokcheck.networks.mlp import BLOCK
+from grokcheck.support.backends import Array, Ints
+from grokcheck.support.progress import track
+from grokcheck.views.logits import Logits, LogitSums
+from grokcheck.views.moments import Grouping, Moments, Sums
+
+DRAWN = 2**17  # inputs, where there are too many to try them all
+REPEATED = 48  # inputs that a user's code is asked again at the end
+_OUTPUT = -1  # in the place of an input's index
+Reader = Callable[[slice | Ints, Values], None]  # gets each block's places in the table, and its logits
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    table: Table
+    logits: Logits | None
+    moments: dict[str, list[Moments]]  # for each input of each site that was watched
+    outputs: dict[str, Moments]  # where those were watched too
+
+
+def run_pass(
+    model: Model,
+    *,
+    sites: Sequence[Site] = (),
+    outputs: bool = False,
+    logits: bool = False,
+    listed: Ints | None = None,
+    rounding: float = 0.0,
+    readers: Sequence[Reader] = (),
+) -> Pass:
+    """Over every input, or the `listed` ones. A task with too many is sampled."""
+    task = model.task
+    if listed is None and task.sampled:
+        listed = task.draw(DRAWN, np.random.default_rng(0))
+    frame = task.frame if sites or logits else None
+    blocks = None if listed is not None or sites else model.sweep()
+    tally = Tally(task, listed=listed) if blocks is None else Tally(task, model.on)
+    watcher = _Watcher(frame, sites, outputs)
+    sums = LogitSums(frame, tally.labels.size, logarithms=model.gives_probabilities) if frame and logits else None
+
+    def finished() -> Iterator[int]:
+        for places, block in blocks or _called(model, tally, watcher):
+            tally.add(places, block)
+            if sums or readers:
+                block = tally.on.get(block)
+            if sums:
+                sums.add(watcher.grouping if blocks is None else Grouping(sums.frame, tally.inputs(places)), block)
+            for read in readers:
+                read(places, block)
+            yield from range(len(tally.targets[places]) // task.p)
+
+    with np.errstate(all="ignore"):
+        for _ in track(finished(), tally.labels.size // task.p, "Trying every input"):
+            pass
+        return Pass(tally.table(rounding), sums.logits() if sums else None, *watcher.moments())
+
+
+class Comparison:
+    """A `Reader` that tells whether a recovered network gives every logit that its module does."""
+
+    def __init__(self, recovered: TwoLayer, labels: Ints) -> None:
+        self.recovered, self.labels, self.agrees = recovered, labels, True
+        self.first, self.second = recovered.network.operands()
+
+    def __call__(self, places: slice | Ints, logits: Values) -> None:
+        network = self.recovered.network
+        assert not isinstance(places, slice), "a module is fed in batches"
+        a, b = np.unravel_index(places, self.labels.shape)
+        step = max(1, BLOCK // network.width)
+        for start in range(0, len(a) * self.agrees, step):
+            part = slice(start, start + step)
+            hidden = ACTIVATIONS[network.activation](np, self.first[a[part]] + self.second[b[part]])
+            gap = np.abs(hidden @ network.w_out.T + network.b_out - logits[part])
+            self.agrees &= bool(gap.max() <= self.recovered.tolerance)
+
+
+class _Watcher:
+    """Adds each block's site inputs to their sums."""
+
+    grouping: Grouping
+
+    def __init__(self, frame: Frame | None, sites: Sequence[Site], outputs: bool) -> None:
+        self.frame, self.outputs = frame, outputs
+        self.sums: dict[str, dict[int, Sums]] = {site.name: {} for site in sites}
+        self.edits = {site.name: self._edit(site) for site in sites}
+
+    def begin(self, inputs: Ints) -> None:
+        if self.frame:
+            self.grouping = Grouping(self.frame, inputs)
+
+    def moments(self) -> tuple[dict[str, list[Moments]], dict[str, Moments]]:
+        outputs = {name: found.pop(_OUTPUT).moments() for name, found in self.sums.items() if _OUTPUT in found}
+        return {name: [found[i].moments() for i in sorted(found)] for name, found in self.sums.items()}, outputs
+
+    def _edit(self, site: Site) -> Edit:
+        def add(index: int, values: Values) -> None:
+            if index not in self.sums[site.name]:
+                self.sums[site.name][index] = Sums(self.grouping.frame, site.width)
+            self.sums[site.name][index].add(self.grouping, values)
+
+        return Edit(incoming=add, result=partial(add, _OUTPUT) if self.outputs else None)
+
+
+def _called(model: Model, tally: Tally, watcher: _Watcher) -> Iterator[tuple[Ints, Array]]:
+    """Feeds the inputs that count. Watched sites need the frame's other inputs too, or their waves would mix."""
+    wanted = tally.labels != UNDEFINED
+    if watcher.frame and watcher.edits and tally.listed is None:
+        wanted[np.ix_(*watcher.frame.tokens)] = True
+    places = np.flatnonzero(wanted)
+    repeated = np.unique(np.random.default_rng(0).choice(places, REPEATED))
+    earlier = []
+    for block in model.batches(places):
+        inputs = tally.inputs(block)
+        watcher.begin(inputs)
+        logits = model.logits(inputs, watcher.edits)
+        earlier.append(logits[np.searchsorted(block, repeated[(repeated >= block[0]) & (repeated <= block[-1])])])
+        yield block, logits
+    if model.epsilon is not None and len(repeated) > 1:  # a large batch may show what the probe's small one did not
+        require_same(np.concatenate(earlier)[::-1], model.logits(tally.inputs(repeated[::-1])), model.epsilon)

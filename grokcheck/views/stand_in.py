@@ -1,0 +1,95 @@
+"""Makes a model that only shows its pre-activations editable, by fitting what follows each layer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from grokcheck.models.model import Edits, Response, Values
+from grokcheck.models.plain import Function
+from grokcheck.networks.activations import ACTIVATIONS, Activation
+from grokcheck.support.backends import Floats, Ints
+from grokcheck.views.waves import Waves
+
+CANDIDATES = ("relu", "square", "gelu", "silu")
+MAX_NEURONS = 4096  # of a layer that are fitted: those that vary most
+MAX_INPUTS = 16384
+IMPURE = 0.6
+EXACT = 1e-3  # of the logits' variance, left unexplained
+
+
+@dataclass(frozen=True, eq=False)
+class _ReadOut:
+    activation: Activation
+    weights: Floats  # (d, p)
+    unexplained: float
+
+    def output(self, before: Values) -> Values:
+        return np.asarray(self.activation(np, before.astype(np.float64)))
+
+
+class StandIn:
+    """An edit moves the real logits by as much as it moves a linear read-out of the layer's activations.
+
+    If a layer's impure neurons alone can give the logits, they are taken to: decoys beside them earn nothing.
+    """
+
+    def __init__(self, model: Function, waves: Mapping[str, Waves]) -> None:
+        self.model, task = model, model.task
+        widest = min(MAX_NEURONS, max(len(x.purity) for x in waves.values()))
+        count, rng = min(MAX_INPUTS, max(2048, 8 * widest)), np.random.default_rng(1)
+        inputs = task.draw(count, rng) if task.sampled else rng.permutation(np.argwhere(task.domain))[:count]
+        blocks = model.batches(inputs)
+        logits = np.nan_to_num(
+            np.concatenate([model.logits(block)[:, : task.p] for block in blocks]), posinf=0, neginf=0
+        )
+        inside = [model.inside(block) for block in blocks]
+        self.read_outs = {
+            name: _best_read_out(np.concatenate([x[name] for x in inside]), logits, found)
+            for name, found in waves.items()
+        }
+
+    def logits(self, inputs: Ints, edits: Edits | None = None) -> Values:
+        logits = self.model.logits(inputs).astype(np.float64)
+        inside = self.model.inside(inputs) if edits else {}
+        for name, edit in (edits or {}).items():
+            read_out, before = self.read_outs[name], inside[name]
+            changed = edit.incoming(0, before) if edit.incoming else None
+            after = read_out.output(before if changed is None else changed)
+            after = edit.outgoing([before], after) if edit.outgoing else after
+            logits[:, : self.model.task.p] += (after - read_out.output(before)) @ read_out.weights
+        return logits
+
+    def respond(self, inputs: Ints, labels: Ints) -> dict[str, Response]:
+        inside = self.model.inside(inputs)
+        return {
+            name: Response([inside[name]], x.output(inside[name]), x.weights.T[labels])
+            for name, x in self.read_outs.items()
+        }
+
+
+def _best_read_out(before: Values, logits: Values, waves: Waves) -> _ReadOut:
+    target = logits - logits.mean(axis=1, keepdims=True)
+    target = (target - target.mean(axis=0)).astype(np.float64)
+    ranked = np.argsort(-waves.inputs[0].variance, kind="stable")
+
+    def best(neurons: Ints) -> _ReadOut:
+        fits = (_fitted(ACTIVATIONS[name], before, neurons[:MAX_NEURONS], target) for name in CANDIDATES)
+        return min(fits, key=lambda fit: fit.unexplained)
+
+    impure = ranked[waves.purity[ranked] < IMPURE]
+    if 0 < len(impure) < len(ranked) and (without_waves := best(impure)).unexplained < EXACT:
+        return without_waves
+    return best(ranked)
+
+
+def _fitted(activation: Activation, before: Values, neurons: Ints, target: Floats) -> _ReadOut:
+    """Least squares, with a ridge that keeps nearly dead neurons from being given huge weights."""
+    features = np.nan_to_num(activation(np, before[:, neurons].astype(np.float64)), posinf=0, neginf=0)
+    features -= features.mean(axis=0)
+    gram = features.T @ features
+    gram[np.diag_indices_from(gram)] += 1e-5 * np.trace(gram) / len(gram) or 1.0
+    weights = np.zeros((before.shape[1], target.shape[1]))
+    weights[neurons] = np.linalg.solve(gram, features.T @ target)
+    unexplained = np.square(features @ weights[neurons] - target).sum() / (np.square(target).sum() or 1.0)
+    return _ReadOut(activation, weights, float(unexplained))
