@@ -135,7 +135,9 @@ def _modulus(source: Any, p: int | None) -> int:
 
 def _operands(source: Any) -> int:
     """How many operands the default task, their sum, has."""
-    return source.ndim - 1 if isinstance(source, np.ndarray) else source.arity if isinstance(source, MLP | Analytic) else 2
+    return (
+        source.ndim - 1 if isinstance(source, np.ndarray) else source.arity if isinstance(source, MLP | Analytic) else 2
+    )
 
 
 def _embedding(given: Any, p: int) -> Floats:
