@@ -30,6 +30,10 @@ class Section:
     rows: Sequence[Sequence[str]] = ()
     formula: Any = None  # SymPy's
 
+    @property
+    def latex(self) -> str:
+        return _latex(self.formula)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation:
@@ -61,9 +65,7 @@ class Explanation:
 
     @property
     def latex(self) -> str | None:
-        from grokcheck.reports import tex
-
-        return tex.formula(self.formula) if self.fitted else None
+        return _latex(self.formula) if self.fitted else None
 
     @property
     def algorithm(self) -> str | None:
@@ -194,6 +196,12 @@ class Explanation:
         return Section("Clock or pizza", f"{_READINGS[self.algorithm]} It has {measures}.")
 
 
+def _latex(expression: Any) -> str:
+    import sympy
+
+    return str(sympy.latex(expression))
+
+
 def _largest(values: dict[str, Any], form: str, count: int = 3) -> str:
     ranked = sorted(values, key=lambda name: -values[name])
     listed = [f"{name.replace('frequency ', 'k=')}: {values[name]:{form}}" for name in ranked[:count]]
@@ -211,14 +219,12 @@ def _as_text(section: Section) -> str:
 
 
 def _as_html(section: Section) -> str:
-    from grokcheck.reports import tex
-
     def row(cells: Sequence[str], tag: str) -> str:
         return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
     parts = [f"<h4>{section.title}</h4><p>{html.escape(section.text)}</p>"]
     if section.formula is not None:
-        parts.append(f"<p>\\({html.escape(tex.formula(section.formula))}\\)</p>")
+        parts.append(f"<p>\\({html.escape(section.latex)}\\)</p>")
     if section.rows:
         parts.append(f"<table>{row(section.header, 'th')}{''.join(row(cells, 'td') for cells in section.rows)}</table>")
     return "".join(parts)
