@@ -98,6 +98,15 @@ TEXTS = {
     "dicts": lines("{{'step': {s}, 'train_acc': tensor({x}), 'eval_acc': np.float64({y})}}"),
     "progress bar": lines(" 10%|#   | {s}/3000 [00:01<00:09, 99.1it/s, train_acc={x}, val_acc={y}]"),
     "bracketed step": lines("[{s:>5}] tr_acc {x} te_acc {y}") + "test_acc=0.1\n",
+    "a split for the line": lines("train | epoch {s} | loss {l} | acc {x}\n[valid] epoch {s} loss {m} acc {y}"),
+    "in brackets": lines("epoch {s} train_loss {l} (acc {x}) test_loss {m} (acc {y})"),
+    "two in one": lines("step {s} | loss (train/test) {l}/{m} | train/test acc: {x} / {y}"),
+    "percent alone": lines("step {s} \u2502 train {X:.2f}% \u2502 test {Y:.2f}%"),
+    "loss then percent": lines("Step {s}/3000 - Train: {l} ({X:.2f}%) - Val: {m} ({Y:.2f}%)"),
+    "leading step": lines("{s}\tfinished train_acc={x}\ttest_acc={y}"),
+    "metrics by row": "epoch,input_type,metric_name,value,layer\n"
+    + lines("{s},train,accuracy,{x},\n{s},test,accuracy,{y},\n{s},all,norm,3,fc1\n{s},all,norm,3,fc2"),
+    "a final test": "step,train_acc,val_acc,test_acc,loss\n" + lines("{s},{x},{y},,mse") + "3001,,,1,mse\n",
     "config then lines": '{\n "p": 97\n}\n' + lines("step={s} train_acc={x} test_acc={y}"),
     "json in a log": lines('INFO {{"step": {s}, "train_acc": {x}, "test_acc": {y}}}'),
 }
@@ -121,6 +130,11 @@ TREES = {
             {"step": 3000, "train_loss": 0.2, "train_runtime": 9},
         ]
     },
+    "settings and summary": [
+        {"meta": {"seed": 0, "steps": 3000}},
+        *records(),
+        {"summary": {"seed": 0, "train_acc": 1, "test_acc": 1}},
+    ],
     "snapshots beside": {"history": records(), "snapshots": records()[::2]},
 }
 
@@ -143,6 +157,8 @@ def test_binary_files():
     Path("f.csv.gz").write_bytes(gzip.compress(TEXTS["keras"].encode()))
     Path("g.json.gz").write_bytes(gzip.compress(json.dumps(records()).encode()))
     pyarrow.parquet.write_table(pyarrow.table(columns()), "h.parquet")
+    index = json.dumps({"index_columns": [{"kind": "range", "name": "step", "start": 0, "stop": 3001, "step": 50}]})
+    pyarrow.parquet.write_table(pyarrow.table({"train_acc": X, "val_acc": Y}, metadata={"pandas": index}), "h2.parquet")
     book = openpyxl.Workbook()
     book.active.append(["notes"])
     sheet = book.create_sheet("log")
@@ -285,6 +301,8 @@ def test_each_of_several_runs_has_its_own_verdict(names):
         ("step,train_acc,test_acc,test_accuracy\n" + lines("{s},{x},{y},{x}"), "same quantity"),
         ({"train_acc": X, "test_acc": Y[::2]}, "no steps to line them up"),
         (json.dumps(records())[:-40], "cut short"),
+        ("step,train_acc,acc,train_loss,test_loss\n" + lines(ROW), "no held-out accuracy"),
+        ({"train_loss": np.log(L).tolist(), "test_loss": np.log(M).tolist()}, "logarithm"),
         ("Traceback: out of memory\n", "not a training log"),
     ],
 )
@@ -302,6 +320,7 @@ def test_refusals_say_what_to_do(content, message):
         ("步,训练,测试\n" + lines("{s},{x},{y}"), "步,训练,测试"),
         ("n,fit,score\n" + lines("{s},{x},{y}"), "1,2,3"),
         (lines("step {s} train {x} test {y}"), "step,train,test"),
+        (lines("step {s} acc {x}/{y}"), "step,acc,acc #2"),
         ({"a": {"x": S, "y": X}, "b": {"y": Y}}, "a.x,a.y,b/y"),
         ({"out": [{"n": s, "in": {"top": x}, "ood": y} for s, x, y, *_ in rows()]}, "out.n,in.top,ood"),
         ([S, X, Y], "1,2,3"),
@@ -371,6 +390,13 @@ def test_one_run_is_never_counted_twice():
     for twice in ([same[-1]] * 2, [write({"seed0": columns(), "seed1": columns()})]):
         with pytest.raises(InputError, match="twice"):
             audit_curves(*twice)
+
+
+def test_coarse_repeats_in_one_file_do_not_make_a_rate():
+    coarse = {"step": [0, 10, 100, 1000], "train_acc": [0, 1, 1, 1], "test_acc": [0, 0, 0.1, 1]}
+    assert outcomes(write([coarse] * 6)) == {"log": "grokked"}
+    with pytest.raises(InputError, match="twice"):
+        audit_curves(write([coarse, {name: column[:3] for name, column in coarse.items()}]))
 
 
 def test_runs_that_only_look_alike_are_kept():

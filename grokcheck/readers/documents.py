@@ -37,7 +37,10 @@ def open_document(file: files.PathLike) -> Tree:
             with containers.decoding(path):
                 return _parse(tables.lines_of(text))
         if form not in ("xlsx", "parquet", "events", "wandb"):
-            return containers.open_container(path)
+            content = containers.open_container(path)
+            if isinstance(content, StandIn) and type(content).__name__.startswith("pandas."):
+                raise InputError(f"{path}: a pickle of pandas runs code when loaded; save it with to_csv or to_parquet")
+            return content
         from grokcheck.readers import trackers
 
         reader = {"xlsx": _workbook, "parquet": _parquet, "events": trackers.events, "wandb": trackers.wandb}[form]
@@ -116,4 +119,9 @@ def _parquet(path: Path) -> Tree:
     stored = optional("pyarrow.parquet", "tables").ParquetFile(path)
     if stored.metadata.num_rows > 2 * tables.MAX_ROWS:
         raise InputError(f"over the limit of {2 * tables.MAX_ROWS:,} rows")
-    return stored.read().to_pydict()
+    table = stored.read()
+    columns = table.to_pydict()
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"]:  # pandas stores an evenly spaced index as its ends
+            columns[index["name"]] = range(index["start"], index["stop"], index["step"])
+    return columns

@@ -100,7 +100,7 @@ class Grid:
         if indices.min() < 0 or last >= self.size:
             raise InputError(f"the indices run from {indices.min()} to {last}, outside the {grid} table; is p right?")
         share = len(np.unique(indices)) / (last + 1)
-        if share < 0.95 and (1 - share) ** (self.size - 1 - last) < 1e-6 and len(indices) > self.p:
+        if share < 1 and (1 - share) ** (self.size - 1 - last) < 1e-3 and len(indices) > self.p:
             raise InputError(
                 f"the indices stop at {last}, so they seem to count within a smaller table than {grid}, "
                 "such as one without 0; give the operands themselves"

@@ -195,8 +195,10 @@ class Sheet(Table):
 
     def _wraps_at_a_thousand(self, counts: Floats) -> bool:
         """Whether 500, 1.000 may have been read as 500, 1."""
-        if counts.max() >= 1000 or (counts[1:] >= counts[:-1]).all():
-            return False
+        return bool(counts.max() < 1000 and (counts[1:] < counts[:-1]).any() and self._has_three_decimals)
+
+    @cached_property
+    def _has_three_decimals(self) -> bool:
         return bool(re.search(r"\.\d{3}(?!\d)", "\n".join(self._lines[self._first :])))
 
 

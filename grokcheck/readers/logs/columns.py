@@ -1,5 +1,6 @@
 """Every column of numbers in a tree or table, with the path that leads to it."""
 
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from grokcheck.errors import InputError
 from grokcheck.readers.containers import is_array, within_limit
 from grokcheck.readers.documents import Tree, unwrapped
 from grokcheck.readers.logs import names
@@ -23,7 +25,7 @@ _RUN_NAME = re.compile(
     "|arch|architecture|task|op|operation|group"
 )
 _NOT_A_RUN = re.compile(r"(\w+_)?(batch|rank|layer|head|neuron|freq|frequency|class)(_(id|idx|index|num))?|k")
-_SPLIT = re.compile(r"split|phase|mode|set|subset|stage|dataset|partition|loader|type|kind|event|context")
+_SPLIT = re.compile(r"(\w+_)?(split|phase|mode|set|subset|stage|dataset|partition|loader|type|kind|event|context|data)")
 _METRIC = re.compile(r"(metric|tag|key|variable|series|name)(_name)?")
 
 
@@ -47,6 +49,16 @@ class Column:
     @property
     def values(self) -> Floats:
         return self.of_rows(self.table.numbers(self.index))
+
+    @functools.cached_property
+    def size(self) -> int:
+        """How many numbers it holds. A column of words, such as the name of the loss, holds none."""
+        try:
+            return int(np.count_nonzero(~np.isnan(self.values)))
+        except InputError:
+            if any(re.match(r"[-.]?\d", cell) for cell in self.table.text(self.index)):
+                raise
+            return 0
 
     def is_blank(self, entry: int) -> bool:
         """An empty cell, as against one that says NaN."""
@@ -200,6 +212,8 @@ def _of_table(table: Table, path: Path) -> Iterator[Column]:
             whole = not pivots or names.clock_of(name) or any(names.words_of(part).split for part in leaf)
             for held, chosen in ({(): rows} if whole else parts).items():
                 kept = own if chosen is None else chosen if own is None else chosen[np.isin(chosen, own)]
+                if kept is not None and not len(kept):
+                    continue
                 where = (*path, *map(Label, run), *(part for x in held for part in names.parts_of(x)), *leaf)
                 yield Column(where, table, index, kept, summary)
 
@@ -229,6 +243,7 @@ def _run_labels(table: Table, pivots: list[int]) -> list[list[str]]:
     """For each column that tells runs apart, every row's label. A blank cell takes the label above it."""
     plain = [normalise(name.rsplit("/", 1)[-1]) for name in table.names]
     known = [i for i, x in enumerate(plain) if (_RUN_ID.fullmatch(x) or _RUN_NAME.fullmatch(x)) and i not in pivots]
+    known = [index for index in known if plain.index(plain[index]) == index]  # a summary may repeat the seed
     cells = {index: _filled_down(table.text(index)) for index in known}
     cells = {i: x for i, x in cells.items() if _RUN_ID.fullmatch(plain[i]) or len(set(x)) <= len(table) / 2}
     cells |= _settings(table, [*cells, *pivots])
@@ -242,13 +257,17 @@ def _filled_down(cells: list[str]) -> list[str]:
     return [last := cell or last for cell in cells]
 
 
+def _is_sparse(table: Table, column: int) -> bool:
+    return (rows := table.rows_with(column)) is not None and len(rows) < len(table) / 2
+
+
 def _settings(table: Table, known: list[int]) -> dict[int, list[str]]:
     """Columns such as weight_decay, which tell runs apart where the first step is logged once for each value."""
     clocks = [(names.UNITS.index(x.unit), i) for i, name in enumerate(table.names) if (x := names.clock_of(name))]
     metrics = [i for i, name in enumerate(table.names) if _is_quantity(names.parts_of(name)) or name == "value"]
     if not clocks or not metrics or len(table) < 4:
         return {}
-    steps = table.numbers(min(clocks)[1], count=True)
+    steps = table.numbers(min(clocks, key=lambda x: (_is_sparse(table, x[1]), x))[1], count=True)
     if len(first := np.flatnonzero(steps == np.fmin.reduce(steps))) < 2:
         return {}
     labels = [table.text(index) for index in known]

@@ -12,15 +12,16 @@ _PROBES = 24
 _COARSEST = 0.0051  # the error of rounding to two decimals
 
 
-def copies(logs: list[Log]) -> Iterator[tuple[Log, Log]]:
-    """Pairs of an earlier log and a later one that are the same run."""
+def copies(logs: list[Log], *, surely: bool = False) -> Iterator[tuple[Log, Log]]:
+    """Pairs of an earlier log and a later one that are the same run. `surely` leaves out a coarse log that
+    is only the start of another."""
     if len(logs) < 2:
         return
     by_step, by_place = _probes(logs)
     for index, log in enumerate(logs):
         apart = [(np.abs(x[:index] - x[index]) > 2 * _COARSEST).any(axis=1) for x in (by_step, by_place)]
         for earlier in np.flatnonzero(~(apart[0] & apart[1])):
-            if _is_same_run(logs[earlier], log):
+            if _is_same_run(logs[earlier], log, surely):
                 yield logs[earlier], log
 
 
@@ -40,7 +41,7 @@ def _probes(logs: list[Log]) -> tuple[Floats, Floats]:
     return by_step.reshape(len(logs), -1), by_place.reshape(len(logs), -1)
 
 
-def _is_same_run(one: Log, other: Log) -> bool:
+def _is_same_run(one: Log, other: Log, surely: bool) -> bool:
     """Logs that agree in many values are one run. Coarse logs can agree by chance, so they are one run only
     if one is the start of the other, and nothing names them as two."""
     pairs = [(x, y) for x, y in zip(one.curves, other.curves, strict=True) if x and y]
@@ -54,7 +55,7 @@ def _is_same_run(one: Log, other: Log) -> bool:
         distinct = np.unique(np.concatenate([x[(x != 0) & (x != 1)] for x, _ in aligned]))
         if len(distinct) >= TELLING and all(_agree(x, y, _rounding(x, y)) for x, y in aligned):
             return True
-    if one.label and other.label and one.label != other.label:
+    if (one.label and other.label and one.label != other.label) or (surely and one.last_step != other.last_step):
         return False
     return all(_is_start(x, y, by_place=(one.unit == COUNTED) != (other.unit == COUNTED)) for x, y in pairs)
 

@@ -16,7 +16,7 @@ _SPLITS = {
 _QUANTITIES = {ACCURACY: "accs?|accuracy|accuracies", LOSS: "loss|losses"}
 _UNITS = {  # the first is preferred
     "step": "steps?",
-    "iteration": "iterations?|iters?|itr|it|updates?",
+    "iteration": "iterations?|iters?|itr|its?|updates?",
     "epoch": "epochs?|ep",
     "t": "t",
     "entry": "index|idx|unnamed_0|index_level_0|",

@@ -187,7 +187,9 @@ def _without_echoes(logs: list[Log]) -> list[Log]:
     if len(logs) < 2:
         return logs
     fullest = sorted(logs, key=lambda log: (-log.last_step, -len(log.held_out or log.held_out_loss)))
-    echoes = {id(other) for one, other in copies(fullest) if one.label == other.label}
+    numbered = len({log.label for log in logs if re.search(r"[\d=]", log.label)}) > 1
+    pairs = copies(fullest, surely=True)
+    echoes = {id(other) for one, other in pairs if one.label == other.label or not numbered}
     kept = [log for log in logs if id(log) not in echoes]
     return kept if len(kept) > 1 else [replace(kept[0], name="")]
 
@@ -206,9 +208,13 @@ def _logs(candidate: Candidate, key: names.Path, clocks: Clocks, options: Option
     if count != other or not count:
         raise InputError(f"the steps start {other} times for {str(train)!r} and {count} for {str(held_out)!r}")
     traces = {place: found for place, found in traces.items() if len(found) == count}
+    told = tuple(part for part in candidate.key if not (isinstance(part, names.Label) and part.isdigit()))
+    label = name_of(told) if key or names.is_labelled(told) else ""  # a place in a list does not make another run
     for index in range(count):
         own = {place: found[index] for place, found in traces.items()}
         curves = [own[place].series if place in own else Series() for place in range(4)]
+        if any(not accuracy and loss and loss.values.min() < 0 for accuracy, loss in (curves[::2], curves[1::2])):
+            raise InputError("a loss is negative, perhaps a logarithm, so it cannot stand in for accuracy")
         scale = _scale([series for series in curves[:2] if series], options.percent)
         yield Log(
             Series(curves[0].steps, curves[0].values / scale),
@@ -216,10 +222,10 @@ def _logs(candidate: Candidate, key: names.Path, clocks: Clocks, options: Option
             curves[2],
             curves[3],
             last_step=max(trace.last_step for trace in own.values()),
-            diverged_at=diverged_at(list(own.values())),
+            diverged_at=diverged_at(list(own.values()), closing_row=candidate.closes_with_another(chosen)),
             unit=unit,
             name=name_of((*key, str(index + 1)) if count > 1 else key),
-            label=name_of(candidate.key) if names.is_labelled(candidate.key) else "",
+            label=label,
             columns=tuple(str(chosen[place]) for place in own),
         )
 

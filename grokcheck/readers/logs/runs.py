@@ -38,7 +38,7 @@ class Candidate:
         self.slots.setdefault((role.split, role.quantity), []).append((role.rank, column))
 
     def has(self, quantity: str, *splits: str | None) -> bool:
-        return any(_size(column) for split in splits for _, column in self.slots.get((split, quantity), ()))
+        return any(column.size for split in splits for _, column in self.slots.get((split, quantity), ()))
 
     def is_whole(self, quantity: str) -> bool:
         trained = self.has(ACCURACY, "train", None) or self.has(LOSS, "train", None)
@@ -50,7 +50,7 @@ class Candidate:
             ((size < 2, order, rank), column)
             for order, split in enumerate(splits)
             for rank, column in self.slots.get((split, quantity), ())
-            if (size := _size(column))
+            if (size := column.size)
         ]
         if not rivals:
             return None
@@ -62,13 +62,18 @@ class Candidate:
             raise InputError(f"two columns, {str(first)!r} and {str(others[0])!r}, hold the same quantity; {ADVICE}")
         return first
 
+    def closes_with_another(self, chosen: list[Column | None]) -> bool:
+        """Whether the last row is there for a column that is not read, such as one final test."""
+        others = (x for rivals in self.slots.values() for _, x in rivals if x not in chosen and x.size == 1)
+        return any(not np.isnan(column.values[-1]) for column in others)
+
     def chosen(self, held_out: str | None) -> list[Column | None]:
         """Training and held-out accuracy, then the two losses."""
         quantity = ACCURACY if self.is_whole(ACCURACY) else LOSS
         found = {split: column for split in ("test", "val") if (column := self.best(quantity, split))}
         if held_out and held_out not in found:
             raise InputError(f"no held-out {quantity} called {held_out}, only {[str(x) for x in found.values()]}")
-        curves = {split: column for split, column in found.items() if _size(column) > 1} or found
+        curves = {split: column for split, column in found.items() if column.size > 1} or found
         if not held_out and len(curves) > 1 and not np.array_equal(found["test"].values, found["val"].values):
             raise InputError(f"both test and validation {quantity} are logged; choose with --held-out test or val")
         split = held_out or next(iter(curves))
@@ -76,15 +81,12 @@ class Candidate:
         return [train, self.best(ACCURACY, split), self.best(LOSS, "train", None), self.best(LOSS, split)]
 
 
-def _size(column: Column) -> int:
-    return int(np.count_nonzero(~np.isnan(column.values)))
-
-
 def find_runs(columns: list[Column], options: Options) -> list[Candidate]:
     """Runs with accuracies under their usual names; failing that, under any; failing that, with losses."""
     curves = [column for column in columns if not column.summary]
     usual = _by_name(curves, loosely=False)
     for candidates, quantity in _readings(curves, usual, options):
+        candidates = _without_summaries(candidates)
         if whole := [candidate for candidate in candidates.values() if candidate.is_whole(quantity)]:
             for candidate in whole:
                 _borrow_losses(candidate, usual, only=len(whole) == 1)
@@ -93,6 +95,14 @@ def find_runs(columns: list[Column], options: Options) -> list[Candidate]:
             if options.columns or all(x.has(ACCURACY, "train", None) for x in whole) or not _hides_accuracy(curves):
                 return whole
     raise NoRun(_refusal(columns, usual))
+
+
+def _without_summaries(candidates: dict[Path, Candidate]) -> dict[Path, Candidate]:
+    """Final values under a key such as "summary" are not a run beside the curves."""
+    sizes = {key: max(len(x) for rivals in one.slots.values() for _, x in rivals) for key, one in candidates.items()}
+    if max(sizes.values(), default=0) < 2:
+        return candidates
+    return {key: x for key, x in candidates.items() if sizes[key] > 1 or names.is_labelled(key[-1:])}
 
 
 def _readings(
@@ -105,7 +115,8 @@ def _readings(
     yield usual, ACCURACY
     loose = _by_name(curves, loosely=True)
     yield loose, ACCURACY
-    if not _hides_accuracy(curves):
+    unplaced = any(x.has(ACCURACY, "train") and x.has(ACCURACY, None) for x in usual.values())
+    if not (unplaced or _hides_accuracy(curves)):
         yield from ((candidates, LOSS) for candidates in (usual, loose))
 
 

@@ -57,7 +57,8 @@ class Trace:
     series: Series
     last_step: float
     lost_at: float | None  # from here on it is missing, where it used to be logged
-    barely: bool  # only its last entry is
+    missing: int = 0  # entries
+    may_be_unlogged: bool = False  # and not NaN
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Logged:
         """One for each time that the steps start again. A resumed run's later rows replace those that they repeat."""
         has_step, has_value = np.isfinite(self.steps), np.isfinite(self.values)
         if has_step.all() and has_value.all() and (self.steps[1:] > self.steps[:-1]).all():
-            return [Trace(Series(self.steps, self.values), float(self.steps[-1]), None, False)]
+            return [Trace(Series(self.steps, self.values), float(self.steps[-1]), None)]
         if (has_value & ~has_step)[1:-1].any():  # a first or last row may be a summary
             raise InputError(f"a row has {self.name!r} but no step")
         runs: list[Ints] = []
@@ -126,13 +127,15 @@ class Logged:
         series = Series(steps[last], values[last])
         after = rows[self.steps[rows] > steps[-1]]
         if not len(after):
-            return Trace(series, float(steps[-1]), None, False)
+            return Trace(series, float(steps[-1]), None)
         # NaN also fills the rows between a column's entries, so only a longer stretch than those counts.
         usual = int(np.diff(np.flatnonzero(np.isfinite(self.values[rows])), prepend=-1).max()) - 1
         infinite = np.isinf(self.values[after]).any()
         lost = infinite or len(after) > 2 * usual
-        barely = not infinite and len(after) == 1 and (self.is_accuracy or self.is_blank(int(after[0])))
-        return Trace(series, float(self.steps[after].max()), float(self.steps[after[0]]) if lost else None, barely)
+        unlogged = not infinite and (self.is_accuracy or self.is_blank(int(after[0])))
+        return Trace(
+            series, float(self.steps[after].max()), float(self.steps[after[0]]) if lost else None, len(after), unlogged
+        )
 
 
 def _is_unsorted(steps: Floats, cuts: Ints) -> bool:
@@ -144,8 +147,10 @@ def _is_unsorted(steps: Floats, cuts: Ints) -> bool:
     return not overlapping or as_text == sorted(as_text)
 
 
-def diverged_at(traces: list[Trace]) -> float | None:
-    """One missing last entry may be an evaluation that was not due, unless every curve lacks it."""
-    lost = [trace for trace in traces if trace.lost_at is not None]
-    sure = lost if len(lost) == len(traces) else [trace for trace in lost if not trace.barely]
-    return min((trace.lost_at for trace in sure if trace.lost_at is not None), default=None)
+def diverged_at(traces: list[Trace], *, closing_row: bool) -> float | None:
+    """One missing last entry may be an evaluation that was not due, unless every curve lacks it.
+    It says nothing in a `closing_row`, which is there for another column."""
+    lost = [trace for trace in traces if trace.lost_at is not None and not (closing_row and trace.missing == 1)]
+    if len(lost) < len(traces):
+        lost = [trace for trace in lost if trace.missing > 1 or not trace.may_be_unlogged]
+    return min((trace.lost_at for trace in lost if trace.lost_at is not None), default=None)
