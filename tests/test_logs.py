@@ -107,6 +107,9 @@ TEXTS = {
     "metrics by row": "epoch,input_type,metric_name,value,layer\n"
     + lines("{s},train,accuracy,{x},\n{s},test,accuracy,{y},\n{s},all,norm,3,fc1\n{s},all,norm,3,fc2"),
     "a final test": "step,train_acc,val_acc,test_acc,loss\n" + lines("{s},{x},{y},,mse") + "3001,,,1,mse\n",
+    "fenced json": f"Run 3\n```json\n{json.dumps(records())}\n```\n",
+    "config then table": '{"p": 97}\n' + HEADER + lines(ROW),
+    "a time in brackets": lines("[2024-05-01 10:00:01,123] step={s} train_acc={x} test_acc={y}"),
     "config then lines": '{\n "p": 97\n}\n' + lines("step={s} train_acc={x} test_acc={y}"),
     "json in a log": lines('INFO {{"step": {s}, "train_acc": {x}, "test_acc": {y}}}'),
 }
@@ -292,6 +295,7 @@ def test_each_of_several_runs_has_its_own_verdict(names):
         (HEADER + lines(ROW, BOTH), "two values"),
         (HEADER + lines(ROW, rows(**GOOD) + rows(**BAD)[40:]), "does not resume"),
         ({"seed0": columns(), "seed1": {"step": S, "train_acc": X, "test_acc": []}}, "'seed1' lacks a curve"),
+        ([{"seed": 0, "trace": records()}, {"seed": 1, "trace": []}], "'seed=1/trace' lacks a curve"),
         ("seed,step,train_acc,test_acc\n0,100,1,0.1\n1,200,1,0.2\n2,900,1,1\n", "a summary"),
         ("step,fit,score\n" + lines("{s},{x},{y}"), "among 'step', 'fit', 'score'; choose with --columns"),
         (lines("{s} {x} {y}"), "no header.*--columns 1,2,3"),

@@ -17,6 +17,9 @@ from grokcheck.readers.pickles import StandIn
 from grokcheck.support import files
 
 MAX_TEXT_BYTES = 2**27
+_JSON = re.compile(r'^[ \t]*(\[\s*)*(\{\s*("|\}|$)|\[\s*("|$|[-\d.]+\s*(,\s*[-\d.]+\s*[,\]]|\]\s*$)))', re.MULTILINE)
+_WORD = re.compile(r"\S")
+_TITLE_LINES = 2
 Tree = Any  # dicts, lists, arrays, tensors, tables and plain values, nested in any way
 
 
@@ -35,7 +38,7 @@ def open_document(file: files.PathLike) -> Tree:
         if form is None:
             text = files.read_text(path, MAX_TEXT_BYTES)
             with containers.decoding(path):
-                return _parse(tables.lines_of(text))
+                return _parse(text)
         if form not in ("xlsx", "parquet", "events", "wandb"):
             content = containers.open_container(path)
             if isinstance(content, StandIn) and type(content).__name__.startswith("pandas."):
@@ -76,28 +79,27 @@ def unwrapped(item: Tree) -> Tree:
     return np.asarray(item) if hasattr(item, "__array__") else list(item) if hasattr(item, "__iter__") else item
 
 
-def _parse(lines: list[str]) -> Tree:
-    """One JSON document, or one after another. Text that only starts with one is text."""
-    starts = (
-        re.match(r'\s*(\[\s*)*({\s*("|$)|\[\s*("|[-\d.]+\s*(,|\]\s*$)|$))', x) for x in lines[: tables.HEADER_WITHIN]
-    )
-    if (first := next((index for index, start in enumerate(starts) if start), None)) is None:
+def _parse(text: str) -> Tree:
+    """One JSON document, or one after another, perhaps with a title. Amid more lines of figures, JSON is text."""
+    lines = tables.lines_of(text)
+    start = "\n".join(lines[: tables.HEADER_WITHIN])
+    if not (("{" in start or "[" in start) and _JSON.search(start)):
         return Text(lines)
-    if any(re.search(r"\d", line) and not tables.is_comment(line) for line in lines[1:first]):
-        return Text(lines)
-    text = "\n" * first + "\n".join("" if tables.is_comment(line) else line for line in lines[first:])
     documents: list[Tree] = []
-    decoder, position, more = json.JSONDecoder(), 0, re.compile(r"\S")
-    while start := more.search(text, position):
-        if start[0] not in "[{":
-            return Text(lines)
-        try:
-            document, position = decoder.raw_decode(text, start.start())
-        except (json.JSONDecodeError, RecursionError) as error:
-            if documents and start[0] == "[":  # a printed line, such as "[train] step 1"
+    decoder, position, figures = json.JSONDecoder(), 0, 0
+    while found := _WORD.search(text, position):
+        if _JSON.match(text[found.start() : found.start() + 200]):
+            try:
+                document, position = decoder.raw_decode(text, found.start())
+            except (json.JSONDecodeError, RecursionError) as error:
+                raise InputError(f"not valid JSON, perhaps cut short: {error}") from error
+            documents.append(document)
+            continue
+        position = end if (end := text.find("\n", found.start())) > 0 else len(text)
+        if not tables.is_comment(line := text[found.start() : position]) and re.search(r"\d", line):
+            figures += 1
+            if figures > _TITLE_LINES or (documents and "}" in line):
                 return Text(lines)
-            raise InputError(f"not valid JSON, perhaps cut short: {error}") from error
-        documents.append(document)
     return documents[0] if len(documents) == 1 else documents
 
 

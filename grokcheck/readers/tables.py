@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import itertools
 import math
 import re
 from abc import ABC, abstractmethod
@@ -21,7 +22,7 @@ _WIDE = "  "  # columns lined up with spaces, whose names may hold one
 _DELIMITERS = (",", ";", "\t", "|", _WIDE, " ")
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "none", "null", "-"}
 _BLANK = ' \t,;|"\xa0'
-_RULE = _BLANK + "-=+:─"
+_RULE = _BLANK + "-=+:`─"
 _NUMBER = re.compile(r"[-+−]?(\.?\d[\d.,]*(e[-+]?\d+)?|nan|inf) ?%?", re.IGNORECASE)  # noqa: RUF001
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.'\s]\d{3})+")
 
@@ -97,18 +98,20 @@ class Records(Table):
 
     @classmethod
     def of(cls, rows: Sequence[Mapping[Any, Any]]) -> "Records":
-        columns: dict[Any, dict[int, Any]] = {}
-        for index, row in enumerate(rows):
-            for name, cell in row.items():
-                columns.setdefault(name, {})[index] = cell
-        return cls({str(name): cells for name, cells in columns.items()}, len(rows))
+        columns: dict[str, Any] = {}
+        for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
+            try:
+                columns[str(name)] = [row[name] for row in rows]
+            except KeyError:
+                columns[str(name)] = {index: row[name] for index, row in enumerate(rows) if name in row}
+        return cls(columns, len(rows))
 
     def __len__(self) -> int:
         return self._length
 
     def rows_with(self, column: int) -> Ints | None:
         cells = self._columns[column]
-        return np.fromiter(cells, np.int64) if isinstance(cells, dict) and len(cells) < len(self) else None
+        return np.fromiter(cells, np.int64) if isinstance(cells, dict) else None
 
     def cells(self, column: int) -> Any:
         cells = self._columns[column]

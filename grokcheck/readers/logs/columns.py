@@ -130,6 +130,9 @@ def _flatten(record: Mapping[Any, Any], prefix: str = "") -> tuple[dict[str, Any
 
 def _of_list(items: list[Any], path: Path) -> Iterator[Column]:
     if all(isinstance(item, Mapping) for item in items):
+        if {type(cell) for item in items for cell in item.values()} <= set(_PLAIN):
+            yield from _of_table(Records.of(items), path)
+            return
         records = [_flatten(item) for item in items]
         table = Records.of([cells for cells, _ in records])
         yield from _of_table(table, path)

@@ -91,7 +91,7 @@ def find_runs(columns: list[Column], options: Options) -> list[Candidate]:
             for candidate in whole:
                 _borrow_losses(candidate, usual, only=len(whole) == 1)
             if not options.run:
-                _leave_none_out(whole, candidates)
+                _leave_none_out(whole, candidates, curves)
             if options.columns or all(x.has(ACCURACY, "train", None) for x in whole) or not _hides_accuracy(curves):
                 return whole
     raise NoRun(_refusal(columns, usual))
@@ -169,15 +169,18 @@ def _borrow_losses(candidate: Candidate, usual: dict[Path, Candidate], *, only: 
         candidate.slots |= {slot: columns for slot, columns in donor.slots.items() if slot[1] == LOSS}
 
 
-def _leave_none_out(whole: list[Candidate], candidates: dict[Path, Candidate]) -> None:
-    """A run that logged too little must not vanish from a rate."""
+def _leave_none_out(whole: list[Candidate], candidates: dict[Path, Candidate], columns: list[Column]) -> None:
+    """A run that logged too little, or nothing, must not vanish from a rate."""
     keys = {candidate.key for candidate in whole}
-    siblings = {key[:-1] for key in keys if key}
     slots = {slot for candidate in whole for slot in candidate.slots}
-    for key, candidate in candidates.items():
-        is_run = key and key[:-1] in siblings and (names.is_labelled(key[-1:]) or len(whole) > 1)
-        if is_run and key not in keys and slots & candidate.slots.keys():
-            raise InputError(f"run {name_of(key)!r} lacks a curve that the others have; choose one with --run")
+    lacking = [key for key, candidate in candidates.items() if slots & candidate.slots.keys()]
+    empty = [names.run_of(column.path) for column in columns if not len(column)]
+    siblings = {(key[:at], key[at + 1 :]) for key in keys for at in range(len(key))}
+    for key in (key for key in (*lacking, *empty) if key not in keys):
+        for at in range(len(key)):
+            is_run = names.is_labelled(key[at : at + 1]) or (len(whole) > 1 and key in lacking)
+            if is_run and (key[:at], key[at + 1 :]) in siblings:
+                raise InputError(f"run {name_of(key)!r} lacks a curve that the others have; choose one with --run")
 
 
 def name_of(key: Path) -> str:

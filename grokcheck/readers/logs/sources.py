@@ -72,12 +72,12 @@ def _table(lines: list[str], wanted: tuple[str, ...]) -> Tree:
     if (sheet := tables.headless_sheet(lines)) is not None and not any(map(is_metric, lines[: tables.HEADER_WITHIN])):
         return _matrix(sheet)
     rows = printed.parse(lines)
-    if any(map(is_metric, rows.names)):
+    if len(rows) > 1 and any(map(is_metric, rows.names)):
         return rows
     if sheet is not None:
         return _matrix(sheet)
     sheet = tables.find_sheet(lines, lambda cells: len(cells) > 1, printed=True)
-    return rows if sheet is None else sheet
+    return sheet if sheet is not None or len(rows) < 2 else rows
 
 
 def _matrix(sheet: tables.Sheet) -> Tree:
