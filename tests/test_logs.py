@@ -440,3 +440,10 @@ def test_public_logs_from_the_command_line(public, cli):
         assert [found[f"curve.{name}"] for name in ("outcome", "fit-step", "generalise-step")] == expected, entry[
             "file"
         ]
+
+
+def test_a_report_draws_each_run_of_losses_alone(cli):
+    only = ("step", "train_loss", "test_loss")
+    write({f"seed{seed}": {name: columns(seed=seed)[name] for name in only} for seed in (0, 1)})
+    assert cli("audit-curves", "log", "--report", "r.tex").status == 0
+    assert Path("r.tex").read_text().count("The logged curves") == 2

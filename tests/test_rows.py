@@ -130,6 +130,7 @@ def test_a_third_operand_is_read_or_refused(content):
         (np.ones((7, 7), bool), "is p right"),
         ("a,b,split\n1,2,0\n", "not train, test or val"),
         ("a,b,split\n1,2,test\n", "no training rows"),
+        ({"inputs": PAIRS, "y": {"left": 1}}, "expected an array"),
         ({"test_indices": INDICES}, "no training rows"),
         ({"seed0": {"train_idx": INDICES}, "seed1": {"train_idx": INDICES}}, "several sets"),
         ({"model": {"w": torch.ones(2, 2)}, "epoch": 3}, "such as train_indices"),

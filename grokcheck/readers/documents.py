@@ -64,7 +64,7 @@ def unwrapped(item: Tree) -> Tree:
         return item.state if isinstance(item.state, dict) else None
     if isinstance(item, np.ndarray) and item.dtype.names:
         return {name: item[name] for name in item.dtype.names}
-    if isinstance(item, np.ndarray) and item.dtype == object:
+    if isinstance(item, np.ndarray) and item.dtype.kind in "OU":
         return item.tolist()
     if hasattr(item, "reset_index") and hasattr(item, "columns"):  # a DataFrame
         frame = item if item.index.names == [None] else item.reset_index()
@@ -73,7 +73,8 @@ def unwrapped(item: Tree) -> Tree:
         return vars(item)
     if isinstance(item, Mapping):
         as_table = isinstance(item.get("columns"), list) and isinstance(item.get("data"), list)  # pandas and W&B
-        return [dict(zip(item["columns"], row, strict=False)) for row in item["data"]] if as_table else item
+        as_table = as_table and all(isinstance(row, list) for row in item["data"])
+        return [dict(zip(map(str, item["columns"]), row, strict=False)) for row in item["data"]] if as_table else item
     if containers.is_array(item) or isinstance(item, list | range | str | bytes) or not hasattr(item, "__len__"):
         return item
     return np.asarray(item) if hasattr(item, "__array__") else list(item) if hasattr(item, "__iter__") else item

@@ -48,7 +48,7 @@ class Grid:
         return math.prod(self.shape)
 
     def rows(self, examples: Any, labels: Any = None) -> Rows:
-        if isinstance(examples, list | np.ndarray) and len(examples) and equations.is_equation(examples[0]):
+        if isinstance(examples, list) and examples and equations.is_equation(examples[0]):
             examples = equations.parse(enumerate(map(str, examples), 1), self.operands)
         array = as_array(examples)
         if not array.size:
@@ -113,7 +113,9 @@ def as_array(values: Any) -> NDArray[Any]:
         within_limit([values], 5 * MAX_ROWS)
     elif isinstance(values, list) and values and is_array(values[0]):
         values = [host(row) for row in values]
-    return host(values)
+    if not (array := host(values)).ndim:
+        raise InputError(f"expected an array of examples, not {str(values)[:40]!r}")
+    return array
 
 
 def integers(array: NDArray[Any]) -> Ints:

@@ -94,7 +94,7 @@ def _splits(content: Tree, grid: Grid) -> Splits:
     if isinstance(item, list) and _is_columns(item, grid):
         arrays = [as_array(part) for part in item]
         return Splits(rest=grid.rows(*arrays) if arrays[0].ndim > 1 and len(item) == 2 else grid.rows(_stacked(arrays)))
-    if isinstance(item, list) and item and _is_input_and_label(item[0]):
+    if isinstance(item, list) and item and all(map(_is_input_and_label, item)):
         return Splits(rest=grid.rows([row[0] for row in item], [row[1] for row in item]))
     return Splits(rest=grid.rows(item))
 
@@ -107,7 +107,12 @@ def _is_columns(parts: list[Any], grid: Grid) -> bool:
 
 
 def _is_input_and_label(row: Any) -> bool:
-    return isinstance(row, list | tuple) and len(row) == 2 and np.ndim(row[0]) == 1 and np.ndim(row[1]) == 0
+    return isinstance(row, list | tuple) and len(row) == 2 and _holds_rows(row) and not _holds_rows(row[1:])
+
+
+def _holds_rows(values: Any) -> bool:
+    first = next(iter(values), None) if isinstance(values, list | tuple) or is_array(values) else None
+    return isinstance(first, list | tuple) or (first is not None and is_array(first) and first.ndim > 0)
 
 
 def _stacked(columns: list[Any]) -> Any:
@@ -169,7 +174,7 @@ def _fields(names: list[str], grid: Grid, *, packed_x: bool) -> tuple[tuple[str,
 
 def _of_table(table: Table, grid: Grid) -> Splits:
     names = [normalise(name) or "index" for name in table.names]
-    packed_x = isinstance(table, Records) and "x" in names and np.ndim(table.cells(names.index("x"))[0]) > 0
+    packed_x = isinstance(table, Records) and "x" in names and _holds_rows(table.cells(names.index("x")))
     inputs, label = _fields([x for x in names if not _SPLIT_COLUMN.fullmatch(x)], grid, packed_x=packed_x)
     if not inputs:
         raise InputError(f"expected {grid.operands} operands, in columns a, b and so on, not {table.names[:8]}")
@@ -270,7 +275,7 @@ def _of_arrays(named: dict[str, Any], grid: Grid, whole: dict[str, Any]) -> Spli
 
 
 def _examples(named: dict[str, Any], grid: Grid) -> Splits | None:
-    packed_x = "x" in named and len(named["x"]) > 0 and np.ndim(named["x"][0]) > 0
+    packed_x = "x" in named and _holds_rows(named["x"])
     inputs, label = _fields([x for x in named if x != "set" or len(named) == 1], grid, packed_x=packed_x)
     if inputs == ("x", "y") and not label:
         raise InputError("x and y alone may be two operands, or an input and a label; name them a, b and label")
