@@ -86,8 +86,9 @@ def summed(total: Expr, given: tuple[Hypothesis, ...]) -> tuple[Expr, Step]:
     total = plain(under(given, total))
     (series,) = total.atoms(sp.Sum)
     ((index, _, count),) = series.limits
-    case = dirichlet().main.at({N: count, x: series.function.args[0] / index})
-    return total.xreplace({series: case.right}), case
+    angle = series.function.args[0] / index
+    case = dirichlet().main.at({N: count, x: angle})
+    return total.xreplace({series: case.of(cosine_sum(count, angle))}), case
 
 
 @cache
@@ -151,7 +152,7 @@ def kronecker() -> Theorem:
     delta = identity(
         f"On target the kernel is {inline(crest.right)}. Neither case asks that {inline(p)} be prime.",
         KERNEL,
-        by_cases(ON_TARGET, crest.right, cancelled.right),
+        by_cases(ON_TARGET, crest.of(KERNEL), cancelled.of(KERNEL)),
         TARGET,
         "two cases",
         given=given,
@@ -190,7 +191,7 @@ def interference() -> Theorem:
     def amplitude(name: str, text: str, others: Expr, worked_out: Expr, claim: Expr) -> Step:
         own = pair.subs(psi, phi1)
         left = named(rf"\rho_\mathrm{{{name}}}", sp.sqrt(pairs.xreplace({x: own, y: others})))
-        derived = sp.sqrt(sp.expand(count.right.xreplace({x: own, y: worked_out})))
+        derived = sp.sqrt(sp.expand(count.of(pairs).xreplace({x: own, y: worked_out})))
         return identity(text, left, derived, claim, "summation", uses=(cross, count), stated=True)
 
     aligned = pair.subs(psi, phi1)

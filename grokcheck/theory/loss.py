@@ -102,7 +102,7 @@ def _noise() -> tuple[Step, ...]:
     cancelled = identity(
         text, average, without_half_turns(closed, p), 0, CLOSED_FORM, given=(~resonance,), uses=(case,)
     )
-    kept = by_cases(resonance, constant.right, cancelled.right).xreplace({k: FREQUENCY})
+    kept = by_cases(resonance, constant.of(average), cancelled.of(average)).xreplace({k: FREQUENCY})
     each = (V + R * wave).xreplace({ANGULAR: OWN_ANGULAR})
     total = identity(
         "Adding over the neurons,",
@@ -158,7 +158,7 @@ def loss_law(ansatz: Ansatz) -> Theorem:
 def _whole_cycles() -> tuple[Step, Step, Step]:
     """The bias, and q for even and for odd p."""
     given, delta, even = (CYCLE, WHOLE_CYCLES), kronecker().main, Divides(2, p)
-    residual = BIAS.body.xreplace({KERNEL: delta.right})
+    residual = delta.of(BIAS.body)
     bias = identity(
         "Whole cycles give the target exactly, so", BIAS, residual.doit(), 0, "summation", given=given, uses=(delta,)
     )
@@ -196,7 +196,7 @@ def cycle_loss(ansatz: Ansatz) -> Theorem:
     step = identity(
         "Now apply the loss law.",
         law.statement.lhs,
-        law.right.xreplace({BIAS: bias.right, RESONANT: by_cases(Divides(2, p), even.right, odd.right)}),
+        law.right.xreplace({BIAS: bias.of(BIAS), RESONANT: by_cases(Divides(2, p), even.of(RESONANT), odd.of(RESONANT))}),
         (constant + ripple * Gcd(2, p) / p) / N,
         "the loss law",
         given=(CYCLE, WHOLE_CYCLES),

@@ -80,7 +80,7 @@ def _half() -> Misstatement:
     floor = identity(
         "The largest logit is still the right one, but repeating these frequencies never takes the loss below",
         BIAS,
-        ((crest.right - 1) ** 2 + (p - 1) * wrong.right**2) / p,
+        ((crest.of(KERNEL) - 1) ** 2 + (p - 1) * wrong.of(KERNEL) ** 2) / p,
         1 / (p * (p - 1)),
         "two cases",
         given=given,

@@ -64,6 +64,10 @@ class Step:
         """The right side as ordinary SymPy."""
         return bare(self.right)
 
+    def of(self, expr: Expr) -> Expr:
+        """The expression rewritten by this step, which leaves it alone if the step is about something else."""
+        return expr.xreplace({self.statement.lhs: self.right})
+
     def at(self, values: Substitution) -> "Step":
         """A special case, whose hypotheses a step that uses it must then meet."""
         statement = self.statement.func(*(side.xreplace(values) for side in self.statement.args), evaluate=False)
