@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from statistics import NormalDist
 
 import mpmath
 import pytest
@@ -9,7 +10,7 @@ from sympy import Rational, cos, expand, pi
 
 import grokcheck
 from grokcheck.neurons import balls, enclosures, lattice
-from grokcheck.neurons.formula import parse, pieces
+from grokcheck.neurons.formula import parse, pieces, z
 from grokcheck.neurons.moments import Constants, Route, moment
 from grokcheck.theory import exact
 from grokcheck.theory.ansatz import Ansatz
@@ -117,6 +118,38 @@ def test_a_coarse_enclosure_still_holds_the_value(monkeypatch, activation, nodes
         monkeypatch.setattr(enclosures, "MAX_NODES", nodes)
         monkeypatch.setattr(enclosures, "SERIES_TERMS", terms)
         assert enclosures.enclose(parts, (1, 1)).contains(fine.mid())
+
+
+def test_the_ellipse_holds_no_pole():
+    """tanh(z) has one at i pi/2, which on [-2, 2] lies on the ellipse whose minor half-axis is pi/4."""
+    with balls.precision():
+        rho, size = enclosures._ellipse(*pieces(parse("tanh"), -2, 2))
+    height = float(rho - 1 / rho)
+    assert 0.5 < height < math.pi / 2
+    assert float(size) >= math.tan(height)
+
+
+def test_the_error_of_the_signal_reaches_the_variance():
+    found = Constants(parse("relu(z + 1/2)"), 2)
+    signal = found.signal.value
+    assert found.variance.radius >= 2 * float(found.variance) * signal.radius / float(signal)
+
+
+@pytest.mark.parametrize(
+    ("name", "meaning"),
+    {
+        "relu": lambda x: max(x, 0),
+        "elu": lambda x: x if x > 0 else math.expm1(x),
+        "sigmoid": lambda x: 1 / (1 + math.exp(-x)),
+        "silu": lambda x: x / (1 + math.exp(-x)),
+        "softplus": lambda x: math.log1p(math.exp(x)),
+        "gelu": lambda x: x * NormalDist().cdf(x),
+        "gelu-tanh": lambda x: x / (1 + math.exp(-math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))),
+    }.items(),
+)
+def test_a_name_means_its_usual_function(name, meaning):
+    for x in (-1.5, -0.2, 0.7, 2):
+        assert float(parse(name).subs(z, x)) == pytest.approx(meaning(x), rel=1e-12)
 
 
 def test_the_squares_lattice_has_six_points():

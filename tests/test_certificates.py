@@ -13,7 +13,7 @@ from grokcheck.certificates.budget import Budget
 from grokcheck.certificates.trained import tables as neuron_tables
 from grokcheck.networks.activations import ACTIVATIONS
 from grokcheck.networks.construction import failure_probability
-from grokcheck.networks.evaluation import evaluate
+from grokcheck.networks.evaluation import Tally, evaluate
 from grokcheck.support.backends import NUMPY
 from tests.helpers import perfect
 
@@ -213,3 +213,44 @@ def test_the_search_takes_its_rounding_term_from_the_network():
 def test_a_margin_does_not_depend_on_the_order_of_its_costs():
     for costs in ({"x": 4.0, "y": 0.5}, {"y": 0.5, "x": 4.0}):
         assert Budget(costs=costs, lead=1.0, source="signal").margin == -3.5
+
+
+def test_the_search_takes_any_table_and_domain():
+    rng = np.random.default_rng(0)
+    network = MLP(rng.standard_normal((9, 10)), rng.standard_normal((5, 9)), activation="gelu")
+    table = network.logits().argmax(axis=2)
+    assert certify(network, op=table).status == "proved"
+    table[0, 3] = (table[0, 3] + 1) % 5
+    assert (certify(network, op=table).witness, certify(network, op=table, domain="nonzero").status) == (
+        (0, 3),
+        "proved",
+    )
+
+
+def test_a_table_that_is_nearly_addition_is_not_proved(grokked):
+    table = Task(23).table.copy()
+    assert certify(grokked, op=table, method="fourier").status == "proved"
+    table[22, 21] = 5
+    for network in (grokked, construct(23, exact=True)):
+        assert (certify(network, op=table).witness, certify(network, op=table, method="fourier").margin) == (
+            (22, 21),
+            -np.inf,
+        )
+
+
+def test_more_operands():
+    network = construct(5, exact=True, operands=3)
+    for form in (network, network.to_mlp()):
+        assert certify(form).margin == pytest.approx(1)
+        assert (certify(form, method="fourier").status, certify(form, op="a+b-c").status) == ("undecided", "refuted")
+    for given, op in ((network, "a+b"), (construct(5, 5), "a+b+c")):
+        with pytest.raises(InputError, match="operands"):
+            certify(given, op=op)
+
+
+def test_a_sample_of_inputs_proves_nothing():
+    network, listed = construct(5, exact=True), np.array([[1, 2]])
+    tally = Tally(Task(5), listed=listed)
+    tally.add(slice(0, 1), network(*listed.T))
+    with pytest.raises(InputError, match="only some"):
+        certificate.by_search(network, tally.table(network.rounding()))

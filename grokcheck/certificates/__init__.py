@@ -1,1 +1,1 @@
-"""Proofs that a quadratic network is right on every pair. docs/certificates.md gives the arguments."""
+"""Proofs that a two-layer network is right on every input. docs/certificates.md gives the arguments."""

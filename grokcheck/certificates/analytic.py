@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from grokcheck.algebra.operations import Expression
 from grokcheck.algebra.task import Task
 from grokcheck.certificates.budget import Budget, NotCovered
 from grokcheck.networks.analytic import Analytic, Quadratic
@@ -14,7 +15,7 @@ from grokcheck.networks.neuron import SIGNAL
 def analytic_budget(network: Analytic, task: Task) -> Budget:
     if not isinstance(network, Quadratic):
         raise NotCovered("the bound covers the square activation with two operands; use exhaustive search")
-    if task.p != network.p or str(task.op).replace(" ", "") != "a+b":
+    if task.p != network.p or not isinstance(task.operation, Expression) or task.op.replace(" ", "") != "a+b":
         raise NotCovered(f"the construction computes a+b modulo {network.p}")
     p, index = network.p, np.arange(network.p)
     tables = dict(network.tables)

@@ -46,21 +46,26 @@ class Certificate:
         return "\n".join(line for line in (first, parts, self.reason) if line)
 
 
-def certify(network: Any, *, method: str = "auto", op: str | None = None, device: Device = None) -> Certificate:
-    """Prove or refute that an analytic network, an `MLP` or a run is right on every pair.
+def certify(
+    network: Any, *, method: str = "auto", op: Any = None, domain: Any = None, device: Device = None
+) -> Certificate:
+    """Prove or refute that an analytic network, an `MLP` or a run is right on every input.
 
     "fourier" never enumerates, "exhaustive" always does, and "auto" enumerates only where the bound
-    leaves the question open. `op` is a run's own operation, and otherwise "a+b".
+    leaves the question open. `op` and `domain` are as for `check`; by default, a run's own operation,
+    and otherwise the sum of the operands.
     """
     one_of("method", method, METHODS)
     on = backend(device)
     reuse_freed_memory()
-    if op is None:
-        op = network.task.op if hasattr(network, "task") else "a+b"
-    network = getattr(network, "network", network)
+    own, network = getattr(network, "task", None), getattr(network, "network", network)
     if not isinstance(network, Analytic | MLP):
         raise InputError(f"certify takes an MLP or what construct or train gives, not {type(network).__name__}")
-    task = Task(network.p, op)
+    if op is None:
+        op = own.op if own else "+".join("abcdef"[: network.arity])
+    task = Task(network.p, op, domain)
+    if task.operands != network.arity:
+        raise InputError(f"{task.op} has {task.operands} operands, and the network takes {network.arity}")
     if method != "exhaustive":
         bound = by_fourier(network, task, on)
         if bound or method == "fourier" or task.p > MAX_TABLE_P:
@@ -80,8 +85,10 @@ def by_fourier(network: Analytic | MLP, task: Task, on: Backend) -> Certificate:
 
 def by_search(network: Analytic | MLP, table: Table) -> Certificate:
     """From the margins of the network's own `blocks`. Its own rounding term applies, whatever the table allows."""
-    if table.task.table.shape != (network.p,) * network.arity:
+    if table.task.shape != (network.p,) * network.arity:
         raise NotCovered(f"the table is for p = {table.task.p}, and not for the inputs of {network!r}")
+    if table.listed is not None:
+        raise NotCovered("the table holds only some of the inputs")
     pair, smallest = table.worst(table.task.domain)
     rounding = float(np.maximum(table.rounding, network.rounding()))
     with np.errstate(all="ignore"):

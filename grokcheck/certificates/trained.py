@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.algebra.task import Task
+from grokcheck.algebra.task import UNDEFINED, Task
 from grokcheck.certificates.budget import Budget, NotCovered
 from grokcheck.networks.mlp import MLP
 from grokcheck.networks.waves import circle, dominant_waves, in_basis
@@ -32,6 +32,11 @@ def trained_budget(network: MLP, task: Task, on: Backend) -> Budget:
     p, basis = network.p, task.basis
     if basis is None or network.arity != 2 or not basis.order == task.p == p == network.classes:
         raise NotCovered("the bound covers sums and differences of two operands with p classes; use exhaustive search")
+    x, y = np.arange(p)[:, None], np.arange(p)[None, :]
+    plus, minus = (x + y) % p, (x - y) % p
+    labels = task.table[basis.a[x], basis.b[y]]
+    if not ((labels == basis.c[plus]) | (labels == UNDEFINED)).all():
+        raise NotCovered("the task is not addition on every pair that counts; use exhaustive search")
     layers = in_basis(network, basis)
     sums: dict[str, Any] = {}
     for start in range(0, network.width, NEURONS_AT_ONCE):
@@ -41,8 +46,6 @@ def trained_budget(network: MLP, task: Task, on: Backend) -> Budget:
     t = {name: on.get(table) for name, table in sums.items()}
     t["P"] = t["P"] + network.b_out[basis.c]
 
-    x, y = np.arange(p)[:, None], np.arange(p)[None, :]
-    plus, minus = (x + y) % p, (x - y) % p
     waves = t["waves"]
     signal = float(waves[0, 0] - waves[1:, 0].max())
     by_sum, by_difference = waves[minus, 0] + waves[plus, 1], waves[minus, 2] + waves[plus, 3]

@@ -196,7 +196,9 @@ def cycle_loss(ansatz: Ansatz) -> Theorem:
     step = identity(
         "Now apply the loss law.",
         law.statement.lhs,
-        law.right.xreplace({BIAS: bias.of(BIAS), RESONANT: by_cases(Divides(2, p), even.of(RESONANT), odd.of(RESONANT))}),
+        law.right.xreplace(
+            {BIAS: bias.of(BIAS), RESONANT: by_cases(Divides(2, p), even.of(RESONANT), odd.of(RESONANT))}
+        ),
         (constant + ripple * Gcd(2, p) / p) / N,
         "the loss law",
         given=(CYCLE, WHOLE_CYCLES),
