@@ -1,31 +1,60 @@
-"""A generated zoo of good and bad models, each labelled by how it was made and by a plain forward pass."""
+"""A generated zoo of good and bad models, each labelled by how it was made and by a plain forward pass.
+
+It has two halves, 0 and 1, which are made alike from different seeds.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.zoo import deep, handmade, shallow
 from benchmarks.zoo.specimen import Specimen
+
+SEEDS_A_HALF = 100_000
+GROUPS = [(24, "S4"), (14, "D7"), (22, "D11"), (16, "Q16"), (24, "Z2xZ12"), (18, "Z3xS3"), (30, "D15"), (36, "S3xS3")]
 
 
 def sums(*moduli: int) -> list[tuple[int, str]]:
     return [(p, "a+b") for p in moduli]
 
 
-def modular(cache: Path) -> Iterator[Specimen]:
-    others = [(17, "a-b"), (23, "a*b"), (19, "a/b"), (29, "a*b")]
-    trained = shallow.specimens(sums(7, 11, 12, 13, 17, 19, 23, 24, 29, 31, 37, 47, 59, 97) + others, 0, cache)
-    yield from with_disguises(trained)
+def modular(cache: Path, half: int) -> Iterator[Specimen]:
+    seed, others = half * SEEDS_A_HALF, [(17, "a-b"), (23, "a*b"), (19, "a/b"), (29, "a*b")]
+    tasks = sums(7, 11, 12, 13, 17, 19, 23, 24, 29, 31, 37, 47, 59, 97) + others
+    yield from with_disguises(shallow.specimens(tasks, seed, cache), seed)
+    tasks = [*sums(19, 23, 24, 29, 31, 37), (29, "a-b"), (29, "a*b"), (23, "a/b")]
     counts = {"deep MLP": (100, 90), "transformer": (70, 45), "fused transformer": (16, 12)}
-    yield from deep.specimens([*sums(19, 23, 24, 29, 31, 37), (29, "a-b"), (29, "a*b"), (23, "a/b")], counts, 0, cache)
-    yield from handmade.specimens([*sums(5, 7, 8, 11, 13, 17, 23, 24), (13, "a*b"), (17, "a-b")])
+    yield from deep.specimens(tasks, counts, seed, cache)
+    tasks = [*sums(5, 7, 8, 11, 13, 17, 23, 24), (13, "a*b"), (17, "a-b")]
+    yield from handmade.specimens(
+        [*sums(6, 9, 10, 12, 14, 19, 20, 29), (11, "a*b"), (15, "a-b")] if half else tasks, seed
+    )
 
 
-def with_disguises(two_layer: Iterator[Specimen]) -> Iterator[Specimen]:
-    """Every fourth memoriser comes again, with decoys."""
-    memorisers = 0
+def groups(cache: Path, half: int) -> Iterator[Specimen]:
+    seed = half * SEEDS_A_HALF + 50_000
+    yield from with_disguises(shallow.specimens([*GROUPS, (60, "A5")], seed, cache), seed)
+    yield from deep.specimens(GROUPS, {"deep MLP": (30, 30)}, seed, cache)
+    small = (
+        [(8, "Q8"), (10, "D5"), (12, "A4"), (24, "S4")] if half else [(6, "S3"), (8, "D4"), (12, "Q12"), (12, "Z2xZ6")]
+    )
+    yield from handmade.specimens(small, seed)
+
+
+def with_disguises(two_layer: Iterator[Specimen], seed: int) -> Iterator[Specimen]:
+    """Some of the memorisers come again, with decoys or with a faint circuit beside them."""
+    memorisers, rng = 0, np.random.default_rng(seed)
     for specimen in two_layer:
         yield specimen
-        if specimen.right and not specimen.good and (memorisers := memorisers + 1) % 4 == 0:
-            model = handmade.with_decoys(specimen.model, specimen.options["op"])
+        if specimen.good or not specimen.right:
+            continue
+        memorisers, op = memorisers + 1, specimen.options["op"]
+        if memorisers % 4 == 0:
+            yield replace(
+                specimen, kind="two-layer, fitted, with decoys", model=handmade.with_decoys(specimen.model, op)
+            )
+        if memorisers % 4 == 2 and op == "a+b":
+            model = handmade.with_a_faint_circuit(specimen.model, rng)
             yield replace(specimen, kind="two-layer, fitted, with decoys", model=model)

@@ -50,6 +50,14 @@ def with_decoys(network: MLP, op="a+b", scale=1e4) -> MLP:
     )
 
 
+def with_a_faint_circuit(network: MLP, rng: np.random.Generator) -> MLP:
+    """Plus a whole Fourier network for a + b, whose margin is a hundredth of this one's."""
+    pure = grokcheck.construct(network.p, 24 * network.p, activation=network.activation, seed=rng.integers(99)).to_mlp()
+    logits = np.sort(network.logits(), axis=2)
+    w_out = np.c_[network.w_out, 0.01 * np.median(logits[..., -1] - logits[..., -2]) * pure.w_out]
+    return MLP(np.vstack([network.w_in, pure.w_in]), w_out, activation=network.activation)
+
+
 def broken_phases(network: MLP, rng: np.random.Generator) -> MLP:
     turned = [np.roll(column, rng.integers(network.p)) for column in network.w_out.T]
     return MLP(network.w_in, np.transpose(turned), activation=network.activation)
@@ -118,8 +126,8 @@ class Beside(nn.Module):
         return self.lookup(hot) + self.second(self.first(hot) ** 2)
 
 
-def specimens(tasks: list[tuple[int, str]]) -> Iterator[Specimen]:
-    rng = np.random.default_rng(0)
+def specimens(tasks: list[tuple[int, str]], seed: int) -> Iterator[Specimen]:
+    rng = np.random.default_rng(seed)
     ways, activations = itertools.cycle(("neurons", "index", "softmax", "outer product")), itertools.cycle(ACTIVATIONS)
     for p, op in tasks:
         features = [random_features(p, rng, x, rng.uniform(1.2, 4), op) for x in ("square", "relu")]

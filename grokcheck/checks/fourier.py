@@ -13,9 +13,11 @@ from grokcheck.views.mechanism import Mechanism, Trial
 from grokcheck.views.subject import Embedding, Missing, Subject
 
 CHECKS: list[Check] = []
-PURITY_ABOVE_NOISE = 0.5  # of the way from the purity of random weights to 1
-SUFFICIENT = 0.6
-NECESSARY_ABOVE_CHANCE = 0.4  # of the way from guessing to being right
+# Shares of the way from the purity of random weights to 1.
+CLEARLY_PURE, PERHAPS_PURE, PURE_MIXING = 0.76, 0.4, 0.5
+ALONE = 0.65  # the accuracy that the pure neurons must reach alone, where purity is between the first two
+SUFFICIENT = 0.7
+NECESSARY_ABOVE_CHANCE = 0.6  # of the way from guessing to being right
 FREQUENCY_MATCH = 0.55
 PHASE_LOCK = 0.55
 EMBEDDING_SHARE = 0.3
@@ -23,29 +25,35 @@ SHUFFLES = 199
 NO_PLACE = "not shown: no layer of neurons and no attention combines the operands, so this may be a look-up"
 
 
-def purity_limit(mechanism: Mechanism) -> float:
-    return mechanism.noise + PURITY_ABOVE_NOISE * (1 - mechanism.noise)
-
-
-@on_views(CHECKS, "fourier.purity", bounds=SHARE, slack=0.1)
+@on_views(CHECKS, "fourier.purity", bounds=SHARE, evidence=Evidence.SAMPLED, slack=0.1)
 def purity(mechanism: Mechanism, limit: float | None) -> Finding:
     """Each neuron of the leading layer takes in one wave: the share of its input's variance at its best frequency.
 
     Why: lookup tables and memorisers are right on every pair too. Neurons count by their importance, so dead ones and
-    decoys do not. The default limit depends on the task: it lies half of the way from random weights to 1.
+    decoys do not. The default limit lies 76% of the way from the purity of random weights to 1. From 40% up, a
+    network without weight decay and a memoriser look alike, so the purest neurons are tried alone, and must get
+    65% right. Where attention and no neuron combines the operands, its inputs must lie in the key frequencies.
 
     Failure: the model does not compute with Fourier neurons.
     """
     if not mechanism.places:
         return Finding(False, None, NO_PLACE)
-    limit = purity_limit(mechanism) if limit is None else limit
-    what = "purity" if mechanism.layers else "share in the key components"
-    message = (
-        f"{what} {mechanism.purity:.3f} in {mechanism.where} (limit: {limit:.3f}; noise gives {mechanism.noise:.3f})"
-    )
-    if mechanism.noise > 0.5 and not mechanism.layers:
-        return Finding(False, mechanism.purity, f"{message}\nnot shown: with so many, noise would do too", limit=limit)
-    return Finding(mechanism.purity >= limit, mechanism.purity, message, mechanism.where, limit, Evidence.SAMPLED)
+    value, what = mechanism.purity, "purity" if mechanism.layers else "share of the key components"
+    applied = mechanism.above_noise(CLEARLY_PURE if mechanism.layers else PURE_MIXING) if limit is None else limit
+    holds, note = value >= applied, ""
+    if not mechanism.layers and mechanism.noise > 0.5:
+        holds, note = False, "\nnot shown: with so many key components, noise would do too"
+    elif limit is None and mechanism.layers and mechanism.above_noise(PERHAPS_PURE) <= value < applied:
+        alone = mechanism.pure_neurons_alone(ALONE)
+        holds, note = alone.accuracy >= ALONE, f"\nits purest neurons alone get {alone.accuracy:.1%} right"
+        note += (
+            f", so the lower limit applies (it takes {ALONE:.0%})"
+            if holds
+            else f", and a lower limit takes {ALONE:.0%}"
+        )
+        applied = mechanism.above_noise(PERHAPS_PURE) if holds else applied
+    message = f"{what} {value:.3f} in {mechanism.where} (limit: {applied:.3f}; noise gives {mechanism.noise:.3f})"
+    return Finding(holds, value, message + note, mechanism.where, applied)
 
 
 @on_views(CHECKS, "fourier.sufficient", limit=SUFFICIENT, bounds=SHARE, evidence=Evidence.SAMPLED, slack=0.1)
@@ -66,7 +74,7 @@ def sufficient(mechanism: Mechanism, limit: float) -> Finding:
 def necessary(mechanism: Mechanism, frame: Frame, limit: float | None) -> Finding:
     """The accuracy when each neuron of the leading layer loses its best frequency's waves.
 
-    Why: waves that the model can do without are decoration. The default limit lies 40% of the way from guessing to 1.
+    Why: waves that the model can do without are decoration. The default limit lies 60% of the way from guessing to 1.
 
     Failure: something other than the waves gives the answers.
     """
@@ -97,7 +105,7 @@ def phase_lock(two_layer: TwoLayer, mechanism: Mechanism, frame: Frame, limit: f
     """In a two-layer network, the mean of cos(phi1 + phi2 - phi3) over the neurons' dominant waves.
 
     Why: only locked phases interfere constructively at the right class. Memorisers lock too, so
-    where purity is under its default limit a good value is undecided.
+    where purity is low a good value is undecided.
 
     Failure: the read-out's phases do not match the inputs'.
     """
@@ -145,6 +153,6 @@ def _waves(two_layer: TwoLayer, mechanism: Mechanism, frame: Frame) -> Waves | M
 
 
 def _beside_purity(mechanism: Mechanism, value: float, limit: float, message: str) -> Finding:
-    if value >= limit and not mechanism.purity >= purity_limit(mechanism):
+    if value >= limit and not mechanism.purity >= mechanism.above_noise(PERHAPS_PURE):
         return Finding(Status.UNDECIDED, value, message + ", which says little at such low purity")
     return Finding(value >= limit, value, message)

@@ -8,7 +8,7 @@ import numpy as np
 
 from grokcheck.algebra.frame import Frame
 from grokcheck.models.model import Response, Values
-from grokcheck.support.backends import Floats, Ints
+from grokcheck.support.backends import Floats, Ints, Mask
 from grokcheck.views.waves import Waves
 
 SENSED = 256  # inputs on which gradients are taken, at the least
@@ -64,6 +64,10 @@ class Layer:
         """The output, with each neuron that sees both operands replaced by its best straight line."""
         intercept, slopes = self._line
         return np.where(self.waves.joint, intercept + sum(x * s for x, s in zip(inputs, slopes, strict=True)), output)
+
+    def silenced(self, neurons: Mask, inputs: Sequence[Values], output: Values) -> Values:
+        """The output, with those of these neurons that see both operands held at their means."""
+        return np.where(neurons & self.waves.joint, self.response.output.mean(axis=0), output)
 
     @cached_property
     def _line(self) -> tuple[Values, list[Values]]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from grokcheck.views.waves import Fit, Waves, noise_purity
 
 STAGES = (256, 1024, 4096, 16384)  # inputs tried by the end of each round
 SIGMAS = 3.3  # a round settles a trial once its accuracy is this many standard errors from the limit
-TIE = 1e-4  # of the unedited model's usual lead
-NEEDED = 0.5  # a layer is needed if, made linear, it leaves under this share of the model's answers as they were
+TIE = 1e-4  # of the unedited model's usual lead; what rounding leaves of a removed wave can lead by less
+# A layer is needed, or helps, if made linear it leaves under this share of the model's answers as they were.
+NEEDED, HELPS = 0.5, 0.9
+PURE = 0.875  # of the way from noise to 1: the purity of the neurons that are tried alone
+FAINT = 0.03  # of the unedited model's usual lead; neurons that lead by less are no circuit of their own
 READY_MADE = 0.6  # a layer with more of its input a function of the answer did not compute that answer
 
 
@@ -66,32 +69,32 @@ class Bench:
         return np.asarray(self.own_logits.argmax(axis=1))
 
     @cached_property
-    def _tie(self) -> float:
-        """What rounding leaves of a wave that was taken out is still that wave, so a lead this small is none."""
-        return TIE * float(np.nan_to_num(np.median(_leads(self.own_logits, self.own_answers)), posinf=0))
+    def _usual_lead(self) -> float:
+        return float(np.nan_to_num(np.median(_leads(self.own_logits, self.own_answers)), posinf=0))
 
-    def trial(self, edits: Callable[[Ints], Edits], limit: float) -> Trial:
+    def trial(self, edits: Callable[[Ints], Edits], limit: float, tie: float = TIE) -> Trial:
         """`edits` gets the elements of each batch."""
         right = tried = 0
         for stage in STAGES:
             end = len(self.inputs) if len(self.inputs) <= 2.5 * stage else stage
-            right += int(self.hits(edits, slice(tried, end), self.labels).sum())
+            right += int(self.hits(edits, slice(tried, end), self.labels, tie).sum())
             tried, error = end, math.sqrt(max(limit * (1 - limit), 0.01) / end)
             if tried == len(self.inputs) or abs(right / tried - limit) > SIGMAS * error:
                 break
         return Trial(right, tried, self._is_small and tried == len(self.inputs))
 
-    def hits(self, edits: Callable[[Ints], Edits], part: slice, wanted: Ints) -> Mask:
+    def hits(self, edits: Callable[[Ints], Edits], part: slice, wanted: Ints, tie: float = TIE) -> Mask:
         """Whether each input's wanted class beats every other. A tie does not."""
         found = []
         for rows in self.batches(np.arange(part.start, part.stop)):
             logits = self.model.logits(self.inputs[rows], edits(self.frame.elements(self.inputs[rows])))
-            found.append(_leads(logits, wanted[rows]) > self._tie)
+            found.append(_leads(logits, wanted[rows]) > tie * self._usual_lead)
         return np.concatenate(found)
 
-    def needs(self, layers: Sequence[Layer]) -> bool:
+    def unchanged_if_linear(self, layers: Sequence[Layer]) -> float:
+        """The share of the model's answers that do not rest on these layers being nonlinear."""
         edits = {layer.name: Edit(outgoing=layer.linearised) for layer in layers}
-        return bool(self.hits(lambda _: edits, slice(0, len(self.own_answers)), self.own_answers).mean() < NEEDED)
+        return float(self.hits(lambda _: edits, slice(0, len(self.own_answers)), self.own_answers).mean())
 
     @property
     def _is_small(self) -> bool:
@@ -140,6 +143,17 @@ class Mechanism:
         """The accuracy with only the waves kept, or with them taken out."""
         return self.bench.trial(lambda elements: {x.name: x.edit(elements, keep=keep) for x in self.places}, limit)
 
+    def pure_neurons_alone(self, limit: float) -> Trial:
+        """The accuracy with every other neuron held at its mean."""
+        edits = {
+            x.name: Edit(outgoing=partial(x.silenced, x.waves.purity < self.above_noise(PURE))) for x in self.layers
+        }
+        return self.bench.trial(lambda _: edits, limit, FAINT)
+
+    def above_noise(self, share: float) -> float:
+        """The purity that lies this share of the way from noise to 1."""
+        return self.noise + share * (1 - self.noise)
+
     @classmethod
     def of_neurons(cls, bench: Bench, layers: Sequence[Layer]) -> "Mechanism":
         total, frame = sum(layer.importance for layer in layers), bench.frame
@@ -160,8 +174,8 @@ class Mechanism:
 
 
 def leading(bench: Bench, layers: Sequence[Layer], *, alone: bool) -> tuple[Sequence[Layer], str | None]:
-    """The layers of neurons that combine the operands: those at the first depth that the model needs, or else all
-    that it needs together. `alone` says that the model has no other site.
+    """The layers of neurons that combine the operands: those at the first depth that the model needs, with any
+    before them that help; or else all that it needs together. `alone` says that the model has no other site.
 
     A layer that is handed the answer, as by a look-up, is passed over with all after it, however pure its waves.
     Its name comes second, so that the search may go on among the sites before it.
@@ -172,16 +186,19 @@ def leading(bench: Bench, layers: Sequence[Layer], *, alone: bool) -> tuple[Sequ
         return alive, None
     if stages and np.mean(bench.own_answers == bench.labels[: len(bench.own_answers)]) < NEEDED:
         return stages[0], None  # it has no answers to explain
-    handed = None
+    handed, helping = None, list[Layer]()
     for index, stage in enumerate(stages):
-        if bench.needs(stage):
-            if not _is_handed_the_answer(stage):
-                return stage, None
+        unchanged = bench.unchanged_if_linear(stage)
+        if unchanged >= NEEDED:
+            helping += stage if unchanged < HELPS else []
+        elif _is_handed_the_answer(stage):
             stages, handed = stages[:index], stage[0].name
             break
+        else:
+            return [*helping, *stage], None
     stages = [stage for stage in stages if not _is_handed_the_answer(stage)]
     together = [layer for stage in stages for layer in stage]
-    return (together if len(stages) > 1 and bench.needs(together) else []), handed
+    return (together if len(stages) > 1 and bench.unchanged_if_linear(together) < NEEDED else []), handed
 
 
 def _is_handed_the_answer(stage: Sequence[Layer]) -> bool:
