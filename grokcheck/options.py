@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from types import UnionType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_origin
 
 from grokcheck.errors import unknown
 
@@ -23,7 +23,9 @@ class Spelling:
 
     @property
     def flag(self) -> Any:
-        """Its type on the command line, where a choice of types is text."""
+        """Its type on the command line, where a choice of types is text, and a table is KEY=VALUE repeated."""
+        if get_origin(self.kind) is dict:
+            return list[str]
         return str if isinstance(self.kind, UnionType) else self.kind
 
 
@@ -65,10 +67,14 @@ class TaskOptions:
 class ModelOptions(TaskOptions):
     # How to read a file.
     activation: str | None = _option("square, relu, gelu, gelu-tanh, silu, abs or linear. Never guessed.")
-    architecture: str | None = _option("mlp (the default) or nanda.")
+    architecture: str | None = _option("mlp (the default), deep-mlp, nanda, pizza, lens, nanogpt or transformer.")
+    heads: int | None = _option("Attention heads, where neither shapes nor a stored config show them.", int)
     factory: str | None = _option(
         "pkg.mod:Name or path/to/file.py:Name, which builds your model. FILE's weights are loaded into it.",
         name="model",
+    )
+    arguments: Mapping[str, Any] | None = _option(
+        "KEY=VALUE, for your --model or for a built-in layout. May be repeated.", dict[str, Any], name="arg"
     )
     snapshot: str | int | None = _option("Which weights in FILE: a key, an epoch, or -1 for the last.", str | int)
     # How to call a module or a function.
@@ -88,7 +94,7 @@ class ModelOptions(TaskOptions):
     device: Any = None
 
 
-FILE_OPTIONS = ("activation", "architecture", "factory", "snapshot")
+FILE_OPTIONS = ("activation", "architecture", "heads", "factory", "arguments", "snapshot")
 MODULE_OPTIONS = ("inputs", "answer_position", "sequence_first")
 
 

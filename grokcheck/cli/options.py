@@ -1,5 +1,6 @@
 """Options that several commands share, each declared once."""
 
+import ast
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -67,7 +68,27 @@ def given(options: dict[str, Any], *tables: Table) -> dict[str, Any]:
 def model_keywords(options: dict[str, Any]) -> dict[str, Any]:
     """The keywords that the MODEL and DEVICE flags stand for."""
     found = {keyword: options.get(x.name or keyword) for keyword, x in _SPELLINGS.items()}
+    found["arguments"] = _arguments(found["arguments"] or []) or None
     return {keyword: x for keyword, x in found.items() if x not in (None, [])} | given(options, DEVICE)
+
+
+def _arguments(pairs: list[str]) -> dict[str, Any]:
+    found = {}
+    for key, equals, text in (pair.partition("=") for pair in pairs):
+        if not equals or not key.isidentifier():
+            raise InputError(f"write --arg as KEY=VALUE, not {key + equals + text!r}")
+        if key in found:
+            raise InputError(f"--arg gives {key} twice")
+        found[key] = _typed(text)
+    return found
+
+
+def _typed(text: str) -> Any:
+    """A Python literal, or true, false or null. Anything else is text."""
+    try:
+        return ast.literal_eval({"true": "True", "false": "False", "null": "None"}.get(text, text))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text
 
 
 def model_files(options: dict[str, Any]) -> list[Path]:

@@ -70,6 +70,8 @@ def load(source: Any, options: ModelOptions) -> Loaded:
 
 def bind_loaded(loaded: Loaded, options: ModelOptions) -> Bound:
     options = replace(options, p=loaded.p or options.p, inputs=options.inputs or loaded.inputs)
+    if loaded.answers_alone:
+        options = replace(options, answer_position=None)
     run = loaded.model if isinstance(loaded.model, Run) else None
     source = run.network if run else loaded.model
     if not (callable(source) or isinstance(source, MLP | Analytic)):

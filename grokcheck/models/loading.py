@@ -1,18 +1,26 @@
 """Builds a model from a file, a factory, or both."""
 
-import inspect
-from dataclasses import dataclass, field
+import contextlib
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from grokcheck.errors import InputError, one_of
-from grokcheck.models.importing import imported
-from grokcheck.models.two_layer import read_two_layer
+from grokcheck.models.factories import from_factory, load_state
+from grokcheck.models.layouts import pretrained
+from grokcheck.models.layouts.families import FAMILIES
+from grokcheck.models.layouts.reading import ARCHITECTURES, read_layout
 from grokcheck.options import ModelOptions
-from grokcheck.readers.checkpoints import State, leftovers, read_checkpoint
+from grokcheck.readers import configs
+from grokcheck.readers.checkpoints import Checkpoint, read_checkpoint
 from grokcheck.readers.containers import MAX_TABLE_BYTES, kind
 from grokcheck.support import files
 from grokcheck.support.backends import Floats
 from grokcheck.training.run import is_run, load_run
+
+__all__ = ["Loaded", "from_checkpoint", "load_model", "load_state"]
 
 
 @dataclass
@@ -24,85 +32,110 @@ class Loaded:
     inputs: str | None = None
     embedding: Floats | None = None
     about: dict[str, Any] = field(default_factory=dict)
+    answers_alone: bool = False  # whether the model gives only the position that `answer_position` names
 
 
 def load_model(file: files.PathLike | None, options: ModelOptions) -> Loaded:
-    p, activation, architecture, factory = options.p, options.activation, options.architecture, options.factory
-    snapshot = None if options.snapshot is None else str(options.snapshot)
-    if architecture is not None:
-        one_of("architecture", architecture, ("mlp", "nanda"))
-    if factory and (activation or architecture):
-        raise InputError("--model brings its own forward pass; leave out --activation and --architecture")
-    about: dict[str, Any] = {"factory": factory} if factory else {}
+    _require_consistent(options)
     if file is None:
-        assert factory
-        return Loaded(_from_factory(factory, p, None), about=about)
+        return _own_class(options, configs.Config())
+    if Path(file).is_dir():
+        return _from_folder(Path(file), options)
     path = files.readable(file, MAX_TABLE_BYTES)
-    if not factory and kind(path) == "safetensors" and is_run(path):
-        run = load_run(path)
-        if idle := options.given("architecture", "snapshot"):
-            raise InputError(f"{path}: this is a saved run, which is one two-layer network; leave out --{idle[0]}")
-        if activation not in (None, run.recipe.activation):
-            raise InputError(f"{path}: this run was trained with {run.recipe.activation}; leave out --activation")
-        return Loaded(run, about={"file": str(path), "sha256": files.sha256(path)})
-    checkpoint = read_checkpoint(path, snapshot)
-    about |= {"file": str(path), "sha256": files.sha256(path)}
-    if checkpoint.snapshot:
-        about["snapshot"] = checkpoint.snapshot
-    try:
-        if checkpoint.table is not None:
-            if factory or activation or architecture:
-                raise InputError("this is a table of logits, not weights; leave out --model, --activation and the like")
-            return Loaded(checkpoint.table, about=about)
-        if factory:
-            return Loaded(_from_factory(factory, p, checkpoint.state), about=about)
-        about["activation"] = activation
-        if architecture != "nanda":
-            network, embedding = read_two_layer(checkpoint.state, activation, p)
-            return Loaded(network, embedding=embedding, about=about)
-        from grokcheck.models import nanda
+    if not options.factory and kind(path) == "safetensors" and is_run(path):
+        loaded = _from_run(path, options)
+    else:
+        loaded = _from_file(path, options)
+    return replace(loaded, about={"file": str(path), "sha256": files.sha256(path)} | loaded.about)
 
-        module = nanda.Nanda(checkpoint.state, activation)
-        if p not in (None, module.p):
-            raise InputError(f"p = {p} was given, but the shapes say p = {module.p}; correct --p or leave it out")
-        return Loaded(module, module.p, nanda.INPUTS, about=about)
+
+def from_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Loaded:
+    """The step after reading, for one of many snapshots. It touches no file but a factory's."""
+    _require_consistent(options)
+    about = {"snapshot": checkpoint.snapshot} if checkpoint.snapshot else {}
+    if checkpoint.table is not None:
+        if options.given("factory", "activation", "architecture", "heads", "arguments"):
+            raise InputError("this is a table of logits, not weights; leave out --model, --activation and the like")
+        return Loaded(checkpoint.table, about=about)
+    if options.factory:
+        loaded = _own_class(options, checkpoint.config)
+        load_state(loaded.model, checkpoint.state)
+        return replace(loaded, about=loaded.about | about)
+    built, settings = read_layout(checkpoint.state, checkpoint.config, options)
+    described: dict[str, Any] = {"activation": settings.pop("activation", None)}
+    if options.architecture or settings:
+        described |= {"architecture": options.architecture or "mlp", "arguments": settings}
+    is_transformer = options.architecture in FAMILIES
+    return Loaded(built.model, built.p, built.inputs, built.embedding, about | described, is_transformer)
+
+
+def _require_consistent(options: ModelOptions) -> None:
+    if options.architecture is not None:
+        one_of("architecture", options.architecture, ARCHITECTURES)
+    if options.factory and options.given("activation", "architecture", "heads"):
+        raise InputError(
+            "--model brings its own forward pass; leave out --activation, --architecture and --heads, "
+            "and give its arguments with --arg"
+        )
+    arguments = options.arguments
+    if arguments is not None and not (isinstance(arguments, Mapping) and all(isinstance(x, str) for x in arguments)):
+        raise InputError(f"arguments must map names to values, not {arguments!r}")
+
+
+def _own_class(options: ModelOptions, config: configs.Config) -> Loaded:
+    assert options.factory
+    model, keywords = from_factory(options.factory, options.p, options.arguments or {}, config)
+    shown = {name: x if isinstance(x, configs.Setting) else repr(x) for name, x in keywords.items() if name != "p"}
+    return Loaded(model, about={"factory": options.factory} | ({"arguments": shown} if shown else {}))
+
+
+def _from_run(path: Path, options: ModelOptions) -> Loaded:
+    run = load_run(path)
+    if idle := options.given("architecture", "snapshot", "heads", "arguments"):
+        raise InputError(f"{path}: this is a saved run, which is one two-layer network; leave out {_flag(idle[0])}")
+    if options.activation not in (None, run.recipe.activation):
+        raise InputError(f"{path}: this run was trained with {run.recipe.activation}; leave out --activation")
+    return Loaded(run)
+
+
+def _from_file(path: Path, options: ModelOptions, in_folder: bool = False) -> Loaded:
+    checkpoint = read_checkpoint(path, None if options.snapshot is None else str(options.snapshot))
+    about = {}
+    with _naming(path):
+        wanted = in_folder or (options.architecture in FAMILIES and (options.arguments or {}).get("config", True))
+        if wanted and not checkpoint.config.describes_a_model and (config := configs.beside(path)).tables:
+            checkpoint = replace(checkpoint, config=replace(config, tables=checkpoint.config.tables + config.tables))
+            about["config"] = config.source
+        try:
+            loaded = from_checkpoint(checkpoint, options)
+        except InputError as error:
+            if options.factory or options.architecture or not pretrained.is_part_of_a_folder(path):
+                raise
+            raise InputError("if this is part of a `save_pretrained` folder, give the folder") from error
+    return replace(loaded, about=loaded.about | about)
+
+
+def _from_folder(folder: Path, options: ModelOptions) -> Loaded:
+    weights = pretrained.weight_files(folder)
+    digests = "".join(map(files.sha256, [folder / "config.json", *weights]))
+    about = {"file": str(folder), "sha256": hashlib.sha256(digests.encode()).hexdigest()}
+    if options.factory or options.architecture:
+        loaded = _from_file(weights[0], options, in_folder=True)
+        return replace(loaded, about=about | loaded.about)
+    with _naming(folder):
+        if idle := options.given("activation", "snapshot", "heads", "arguments"):
+            raise InputError(f"its config.json declares the model; leave out {_flag(idle[0])}")
+        model = pretrained.read_pretrained(folder)
+    return Loaded(model, about=about | {"architecture": type(model).__name__})
+
+
+def _flag(keyword: str) -> str:
+    return f"--{ModelOptions.spellings()[keyword].name or keyword}"
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def _from_factory(name: str, p: int | None, state: State | None) -> Any:
-    """Call the factory, with `p` if it asks for it, and load the weights into what it gives."""
-    with imported(name) as factory:
-        try:
-            if not callable(factory):
-                raise TypeError("it is not a function or a class")
-            wants_p = p is not None and "p" in inspect.signature(factory).parameters
-            model = factory(p=p) if wants_p else factory()
-        except (Exception, SystemExit) as error:
-            raise InputError(f"cannot build the model {name!r}: {type(error).__name__}: {error}") from error
-    if state is not None:
-        _load_state(model, state)
-    return model
-
-
-def _load_state(module: Any, state: State) -> None:
-    import torch
-
-    if not isinstance(module, torch.nn.Module):
-        raise InputError(f"the factory gave {type(module).__name__}, but only a torch module can take weights")
-    module = getattr(module, "_orig_mod", module)
-    wanted = module.state_dict(keep_vars=True)
-    wrapper = next(iter(state)).split(".")[0] + "."  # as when a Lightning module holds the network
-    if not wanted.keys() & state.keys() and all(name.startswith(wrapper) for name in state):
-        state = {name.removeprefix(wrapper): array for name, array in state.items()}
-    used = [name for name in wanted if name in state]
-    loaded = {id(wanted[name]) for name in used}  # a tied weight need be stored only once
-    missing = [name for name, tensor in wanted.items() if id(tensor) not in loaded and "mask" not in name]
-    if (unexplained := leftovers(state, used)) or missing:
-        raise InputError(
-            f"the module does not match the file. Not in the file: {missing[:6]}. Not in the module: {unexplained[:6]}"
-        )
-    try:
-        module.load_state_dict({name: torch.tensor(state[name]) for name in used}, strict=False)
-    except RuntimeError as error:
-        raise InputError(f"the module does not match the file: {' '.join(str(error).split())[:300]}") from error

@@ -3,7 +3,7 @@
 import glob
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grokcheck.errors import InputError
+from grokcheck.readers import configs, trees
 from grokcheck.readers.containers import is_array, open_container, within_limit
 from grokcheck.support import files
 from grokcheck.support.backends import host, is_tensor
 
 State = dict[str, NDArray[Any]]
-WRAPPERS = ("model", "model_state_dict", "model_state", "state_dict")
+WRAPPERS = ("model", "model_state_dict", "model_state", "state_dict", "params")
 _PREFIX = re.compile(r"^(module\.)+|(?<![^.])_orig_mod\.")
 _PARAMETER = re.compile(
     r"(?i:(.*[._/])?(weights?|kernel|params?))|(.*[./])?[Ww](\d+|_\w+)?|[A-Za-z_]\w*(\.\w+)*\.[A-Za-z_]\w*"
@@ -33,6 +34,7 @@ class Checkpoint:
     state: State
     snapshot: str  # where in the file it was found
     table: NDArray[Any] | None = None
+    config: configs.Config = field(default_factory=configs.Config)
 
 
 def read_checkpoint(file: files.PathLike, snapshot: str | None = None) -> Checkpoint:
@@ -63,7 +65,7 @@ def read_checkpoint(file: files.PathLike, snapshot: str | None = None) -> Checkp
         raise InputError(f"{file}: holds sparse, quantised or meta tensors; save dense float weights") from error
     if len(state) < len(arrays):
         raise InputError(f"{file}: two tensors have the same name but for a prefix; save one model a file")
-    return Checkpoint(state, "/".join(path))
+    return Checkpoint(state, "/".join(path), config=configs.stored_in(content, path))
 
 
 def is_stray(name: str, array: NDArray[Any], used: list[NDArray[Any]]) -> bool:
@@ -114,6 +116,7 @@ def _is_quantised(item: Any) -> bool:
 
 
 def _walk(item: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    item = trees.flattened(item)
     yield path, item
     if len(path) < 4 and isinstance(item, dict | list | tuple):
         for key, value in item.items() if isinstance(item, dict) else enumerate(item):
@@ -136,6 +139,7 @@ def _choose(paths: list[tuple[str, ...]], snapshot: str | None, file: files.Path
     series = numbered if len({re.sub(r"\d+", "", "/".join(path)) for path in numbered}) == 1 else []
     if snapshot is None:
         usual = [path for path in paths if path and path[-1] in WRAPPERS and not number(path)]
+        usual = [path for path in usual if path[-1] != "params"] or usual
         in_time = len(series) == len(paths) and not re.search("seed|run|layer", "/".join(paths[0]))
         matches = usual or (series[-1:] if in_time else paths)
     elif re.fullmatch(r"-\d+", snapshot):

@@ -1,4 +1,4 @@
-"""Opens .npy, .npz, safetensors, torch and pickle files, told apart by their content, within size limits."""
+"""Opens .npy, .npz, safetensors, msgpack, torch and pickle files, told apart by content, within size limits."""
 
 import bz2
 import contextlib
@@ -15,7 +15,7 @@ import numpy as np
 import safetensors
 
 from grokcheck.errors import InputError
-from grokcheck.readers import pickles
+from grokcheck.readers import pickles, trees
 from grokcheck.support import files
 from grokcheck.support.backends import is_tensor
 
@@ -71,6 +71,8 @@ def kind(path: Path) -> str | None:
         return "events"
     if start[8:9] == b"{" and b"\x00" in start[:8]:
         return "safetensors"
+    if trees.is_msgpack(start):
+        return "msgpack"
     form = next((name for prefix, name in _MAGIC.items() if start.startswith(prefix)), None)
     if form != "zip":
         return form or ("archive" if path.suffix in (".tar", ".tgz") else None)
@@ -149,7 +151,7 @@ def _open(path: Path, form: str | None) -> Any:
             plain = all(stored.get_slice(name).get_dtype() in _NUMPY_TYPES for name in list(stored.keys()))
         with safetensors.safe_open(path, "numpy" if plain else "pt") as stored:
             return {name: stored.get_tensor(name) for name in list(stored.keys())}
-    return pickles.load(path)
+    return trees.read_msgpack(path) if form == "msgpack" else pickles.load(path)
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> Any:
