@@ -14,6 +14,8 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 ENVIRONMENT = Path(".nox", "install").resolve()
 BIN = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+LENS_NEEDS = ["accelerate", "better-abc", "datasets", "einops", "fancy-einsum", "jaxtyping", "sentencepiece"]
+LENS_NEEDS += ["typeguard", "wandb"]
 SHARED = {"venv_backend": "none", "requires": ["install"]}
 
 
@@ -67,6 +69,14 @@ def lint(session: nox.Session) -> None:
 def playground(session: nox.Session) -> None:
     """Drive the playground in headless Chromium, which must be on the PATH."""
     python(session, "-m", "pytest", "tests/test_playground.py", "-m", "browser", *session.posargs)
+
+
+@nox.session(venv_backend="venv", reuse_venv=True)
+def libraries(session: nox.Session) -> None:
+    """Compare our readings with TransformerLens's and Flax's own logits, in an environment of its own."""
+    session.install("-c", "constraints.txt", "-e", ".", "flax", "transformers", *LENS_NEEDS)
+    session.install("--no-deps", "transformer-lens==2.16.1")  # which pins an old NumPy that it does not need
+    session.run("python", "-m", "pytest", "tests/test_libraries.py", "-m", "libraries", *session.posargs)
 
 
 @nox.session(**SHARED)

@@ -5,6 +5,9 @@ import torch
 from torch import nn
 
 from grokcheck.algebra.task import Task
+from grokcheck.models.calls import logits_of
+from grokcheck.models.loading import load_model
+from grokcheck.options import ModelOptions
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -59,3 +62,17 @@ class Function(nn.Module):
 
     def forward(self, x):
         return self.function(self, x)
+
+
+def logits_read(file, tokens, **options):
+    """What a file's built-in reading gives for these tokens."""
+    with torch.no_grad():
+        return logits_of(load_model(file, ModelOptions(**options)).model(tokens))
+
+
+def shaken(module):
+    """With no bias at 0 and no gain at 1, so that each weight's place matters."""
+    generator = torch.Generator().manual_seed(0)
+    for parameter in module.parameters():
+        parameter.data = torch.randn(parameter.shape, generator=generator) / 2
+    return module.eval()

@@ -238,9 +238,9 @@ def test_the_nanda_layout_equals_a_plain_forward_pass(activation):
         lambda w: {name: x.mT if x.ndim > 1 and "pos" not in name else x for name, x in w.items()},
         lambda w: w | {"pos_embed.W_pos": w["pos_embed.W_pos"][:2]},
         lambda w: w | {"blocks.0.ln1.w": torch.ones(12)},
-        lambda w: {name: x for name, x in w.items() if "b_out" not in name},
+        lambda w: {name: x for name, x in w.items() if "W_out" not in name},
     ],
-    ids=["TransformerLens", "pizza", "LayerNorm", "no bias"],
+    ids=["TransformerLens", "pizza", "LayerNorm", "half an MLP"],
 )
 def test_look_alikes_are_not_read_as_nanda(change):
     torch.save(change(nanda_state()), "m.pth")

@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+import grokcheck
+from grokcheck.models.loading import load_model
+from grokcheck.options import ModelOptions
+
 PIZZA = "--architecture pizza --activation relu --arg mix="
 PRE_NORM = "--architecture transformer --inputs 'a b p' --heads 4 --activation gelu --arg norm_first=true"
 FLAGS = {
@@ -54,8 +58,16 @@ def test_counts_margin_and_mechanism(public, entries, cli, file):
     assert done.status == (expected["correct"] < expected["pairs"]), done.err
     results = {result["id"]: result for result in json.loads(Path("r.json").read_text())["results"]}
     assert results["accuracy.table"]["value"] == expected["correct"] / expected["pairs"]
-    assert results["accuracy.margin"]["value"] == pytest.approx(expected["min_margin"], rel=1e-5, abs=5e-4)
+    rounding = 2e-3 if "nanogpt" in file else 5e-4  # its logits reach 2,956, where float32 steps by 2.4e-4
+    assert results["accuracy.margin"]["value"] == pytest.approx(expected["min_margin"], rel=1e-5, abs=rounding)
     assert done.status or entry["p"] == 3 or results["fourier.purity"]["status"] == "pass"
+
+
+def test_the_nanogpt_margin_in_the_precision_of_its_record(public):
+    task = {"p": 97, "op": "a/b", "inputs": "2 a 4 b 103", "vocabulary": public / "models/nanogpt-vocabulary.json"}
+    module = load_model(public / "models/nanogpt.pt", ModelOptions(architecture="nanogpt", **task)).model.double()
+    report = grokcheck.check(module, **task, select=["accuracy.margin"], metrics=False)
+    assert report["accuracy.margin"].value == pytest.approx(-2.1998, abs=5e-5)
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def deliver(
 def _show(report: "Report", *, metrics: bool) -> None:
     from grokcheck.results import printable
 
-    keys = ("file", "snapshot", "op", "p", "domain", "inputs", "recovered")
+    keys = ("file", "snapshot", "config", "architecture", "op", "p", "domain", "inputs", "recovered")
     if read := [f"{key} {report.provenance[key]}" for key in keys if key in report.provenance]:
         typer.echo(printable(", ".join(read)) + "\n")
     if report.explanation is not None:

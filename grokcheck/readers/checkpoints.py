@@ -74,6 +74,8 @@ def is_stray(name: str, array: NDArray[Any], used: list[NDArray[Any]]) -> bool:
     if "mask" in last:  # unless it could be pruning a weight or a neuron
         fits = any(array.squeeze().shape in (x.shape, x.shape[::-1], x.shape[:1], x.shape[-1:]) for x in used)
         return not fits or bool(array.all())
+    if last == "bias" and array.ndim == 4:  # as nanoGPT calls its causal mask
+        return np.array_equal(array, np.tril(np.ones_like(array)))
     if "basis" in last or last == "ignore" or array.dtype.kind in "SU":
         return True
     if _BOOKKEEPING.fullmatch(name.lower()) and (array.ndim < 2 or array.dtype.kind != "f"):

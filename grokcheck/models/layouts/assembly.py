@@ -39,7 +39,10 @@ def read_transformer(state: State, name: str, settings: Settings, options: Model
         raise InputError(f"inputs has {length} tokens, but the model has only {context} positions")
     position = -1 if options.answer_position is None else options.answer_position
     answer = integer("answer_position", position, -length, length - 1) % length
-    return Built(in_one_precision(_Assembly(stack, name, settings, length).transformer(answer)), p, inputs)
+    assembly = _Assembly(stack, name, settings, length)
+    if name == "transformer" and options.answer_position is None and set(words(inputs)[-1]) & set("abc"):
+        assembly.defaults["pool"] = None  # with no token to answer at, the mean is as usual as the last
+    return Built(in_one_precision(assembly.transformer(answer)), p, inputs)
 
 
 class _Assembly:
@@ -48,13 +51,15 @@ class _Assembly:
         self.defaults: dict[str, Setting] = {"mix": 1.0, "parallel": False, "final_rms": False, "rotary_base": 1e4}
         self.defaults |= {"scale_embedding": False, "qkv": "stacked", "pool": "none"}
         self.defaults |= self._shown_by_weights() | dict(FAMILIES[name].defaults)
+        if name == "nanogpt" and not stack.norms:  # a fork may have dropped the norms, or only their weights
+            self.defaults["norm"] = None
 
     def transformer(self, answer: int) -> Transformer:
-        stack, pooled = self.stack, self._get("pool") == "mean"
+        stack, pooled = self.stack, self.settings.declared("pool") == "mean"
         if len(stack.blocks) == 1 and answer == self.length - 1 and not pooled:
             self.defaults.setdefault("causal", True)  # the last token of a lone block sees all the others anyway
-        needed = ["heads", "positions", "norm", "causal", "mix"] + ["tied"] * (stack.head is None)
-        needed += ["activation"] * any(block.up for block in stack.blocks) + ["norm_first", "eps"] * bool(stack.norms)
+        needed = ["heads", "positions", "norm", "causal", "mix", "pool"] + ["tied"] * (stack.head is None)
+        needed += ["activation"] * any(block.up for block in stack.blocks) + ["norm_first", "eps"]
         self.settings.require(*(name for name in needed if self.defaults.get(name) is None))
         if stack.head is None and not self._get("tied"):
             raise InputError("the file has no head, and its embedding is not tied")
@@ -64,7 +69,7 @@ class _Assembly:
             [self._block(block) for block in stack.blocks],
             self._norm(stack.final, rms=self._get("final_rms")),
             _affine(stack.head) if stack.head else Affine(stack.tokens),
-            None if pooled else answer,
+            None if self._get("pool") == "mean" else answer,
         )
 
     def _get(self, name: str) -> Any:
@@ -75,7 +80,7 @@ class _Assembly:
         shown: dict[str, Setting] = {"heads": first.heads}
         if stack.positions is not None or first.turns is not None:
             shown["positions"] = "learned" if stack.positions is not None else "rotary"
-        if not stack.norms:
+        if not stack.norms and self.settings.declared("norm") in (None, "none"):
             shown |= {"norm": "none", "norm_first": True, "eps": 1e-5}
         elif any(norm.bias is not None for norm in stack.norms):
             shown |= {"norm": "layer", "eps": None if stack.norms[0].name.endswith(".scale") else 1e-5}

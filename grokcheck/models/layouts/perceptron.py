@@ -1,10 +1,9 @@
 """Reads a state dict as a perceptron, where shapes and names leave only one reading."""
 
-import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -72,7 +71,8 @@ def read_perceptron(state: State, deep: bool, settings: Settings, options: Model
         biases[0] = biases[0] * (count if join == "after" else 1)
     activation = settings.get("activation", None)
     if spare or len(weights) > 2:
-        p, inputs = prompt(options, p, reading.ids, "a b") if spare else (p or reading.ids, "a b")
+        fed = options if fed_tokens else replace(options, inputs="a b")
+        p, inputs = prompt(fed, p, reading.ids, None)
         return Built(_module(columns, weights, biases, activation), p, inputs, None if spare else _rows(tables, p))
     p = p or reading.ids
     w_in = np.hstack([x[:, :p] for x in (columns[:1] if columns[0] is columns[1] else columns)])
@@ -106,7 +106,7 @@ def _arrangements(names: list[str]) -> Iterator[tuple[tuple[str, ...], tuple[boo
         orders = [order for order in itertools.permutations(names) if not precedes(order[1], order[0])]
         yield from itertools.product(orders, itertools.product((False, True), repeat=2))
         return
-    order = tuple(sorted(names, key=functools.cmp_to_key(lambda x, y: precedes(y, x) - precedes(x, y))))
+    order = tuple(sorted(names, key=lambda name: sum(precedes(other, name) for other in names)))
     if not all(precedes(x, y) for x, y in itertools.combinations(order, 2)):
         raise InputError(f"the names {', '.join(order[:6])} do not give the layers' order; {USE_MODEL}")
     yield from ((order, (flipped,) * len(order)) for flipped in (False, True))

@@ -18,9 +18,9 @@ from grokcheck.readers.configs import Config, Setting
 
 PERCEPTRONS = ("mlp", "deep-mlp")
 ARCHITECTURES = (*PERCEPTRONS, *FAMILIES)
-_PROBES = 64
+_PROBES = 256
 # A default is in doubt where another value that leaves the same weights gets this much more of the probes right.
-_DOUBT = 0.25
+_DOUBT = 0.15
 _RIVALS: dict[str, dict[str, Setting]] = {
     "lens": {"norm": "layer", "causal": False},
     "nanda": {"causal": False},
@@ -63,7 +63,7 @@ def _require_no_doubt(built: Built, state: State, settings: Settings, options: M
             share = _share_right(_build(state, Settings(rival, settings.config), rival), rival)
         except InputError:
             continue
-        if share >= own + _DOUBT and share > 0.75:
+        if share >= own + _DOUBT:
             raise InputError(
                 f"as read, it gets {own:.0%} of a sample right, but with {flag} it gets {share:.0%}; "
                 "the file does not say which it is, so give that flag with the true value"

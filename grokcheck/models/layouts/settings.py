@@ -98,7 +98,8 @@ _NOT_IMPLEMENTED = re.compile(
     r"(use_)?(local_attn|qk_norm|alibi|normalization_before_and_after|post_embedding_ln|mup|sliding_window"
     r"|scale_attn_by_inverse_layer_idx|rope_scaling|num_experts|\w*soft_?cap(ping)?|(linear|uniform)_att(n|ention))"
 )
-_SCALES = ("logit_scale", "output_scale", "residual_scale")
+_NEUTRAL: dict[str, Setting] = {"rope_type": "default", "rotary_pct": 1, "partial_rotary_factor": 1}
+_NEUTRAL |= {"logit_scale": 1, "output_scale": 1, "residual_scale": 1}
 
 
 class Settings:
@@ -160,10 +161,13 @@ class Settings:
                 )
 
     def require_implemented(self) -> None:
-        for key, value in (item for table in self.config.tables for item in table.items()):
-            switched_on = _NOT_IMPLEMENTED.fullmatch(key) and value not in (None, False, -1, "none")
-            if switched_on or (key in _SCALES and value not in (None, 1)):
-                raise self._not_implemented(key, value)
+        for table in self.config.tables:
+            for key, value in table.items():
+                # Only TransformerLens's attn_scale is known to divide the scores, and not to multiply them.
+                foreign = key == "attn_scale" and "normalization_type" not in table
+                switched_on = (foreign or _NOT_IMPLEMENTED.fullmatch(key)) and value not in (None, False, -1, "none")
+                if switched_on or (key in _NEUTRAL and value not in (None, _NEUTRAL[key])):
+                    raise self._not_implemented(key, value)
 
     def require_all_used(self) -> None:
         if idle := sorted(self.given.keys() - self.used.keys()):
