@@ -1,5 +1,6 @@
 """Hypothesis strategies for moduli and networks. They shrink toward p = 2, one neuron and zero phases."""
 
+import itertools
 import math
 from typing import Any
 
@@ -12,7 +13,7 @@ from grokcheck.networks.construction import Analytic, construct
 from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import Floats, Ints
 
-__all__ = ["activations", "constructions", "frequencies", "mlps", "moduli", "phases", "seeds", "widths"]
+__all__ = ["activations", "constructions", "frequencies", "groups", "mlps", "moduli", "phases", "seeds", "widths"]
 _ANGLES = st.floats(0, 2 * math.pi, exclude_max=True, allow_subnormal=False)
 
 
@@ -33,6 +34,21 @@ def moduli(*, min_value: int = 2, max_value: int = 31, kind: str = "any") -> st.
     if not allowed:
         raise InputError(f"no modulus from {min_value} to {max_value} is of the kind {kind!r}")
     return st.sampled_from(allowed)
+
+
+def groups(*, min_order: int = 2, max_order: int = 24, abelian: bool | None = None) -> st.SearchStrategy[str]:
+    """Names that `op` takes: cyclic, dihedral, quaternion, symmetric and alternating groups, and products of two.
+    They shrink toward the smallest."""
+    orders = {f"Z{n}": n for n in range(2, max_order + 1)}
+    orders |= {f"D{n}": 2 * n for n in range(3, max_order)} | {f"Q{n}": n for n in range(8, max_order + 1, 4)}
+    orders |= {f"S{n}": math.factorial(n) for n in range(3, 7)} | {f"A{n}": math.factorial(n) // 2 for n in range(4, 8)}
+    small = [name for name in orders if 2 * orders[name] <= max_order]
+    orders |= {f"{x}x{y}": orders[x] * orders[y] for x, y in itertools.combinations_with_replacement(small, 2)}
+    names = [name for name in sorted(orders, key=orders.__getitem__) if min_order <= orders[name] <= max_order]
+    names = [name for name in names if abelian in (None, set(name).isdisjoint("DQSA"))]
+    if not names:
+        raise InputError(f"no such group has from {min_order} to {max_order} elements")
+    return st.sampled_from(names)
 
 
 def widths(*, min_value: int = 1, max_value: int = 64) -> st.SearchStrategy[int]:

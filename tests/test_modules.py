@@ -109,7 +109,7 @@ def test_a_function_gets_the_tasks_pairs_in_batches():
 
     assert check(divide, p=101, op="a/b")["accuracy.table"].message.startswith("10100 of 10100")
     assert all(a.dtype == b.dtype == np.int64 and a.ndim == 1 and len(a) <= 1024 for a, b in calls)
-    assert sum(len(a) for a, _ in calls) <= 10100 + 200  # once, and the probes
+    assert sum(len(a) for a, _ in calls) <= 2 * 10100 + 200  # twice, and the probes
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from grokcheck.algebra.frame import Basis, Frame, frame_of_operands, frame_of_table
-from grokcheck.algebra.operations import MAX_TABLE_P, UNDEFINED, Expression, Tabulated, operation, read_array
+from grokcheck.algebra.operations import LETTERS, MAX_TABLE_P, UNDEFINED, Expression, Tabulated, operation, read_array
 from grokcheck.errors import InputError, integer, unknown
 from grokcheck.support import files
 from grokcheck.support.backends import Ints, Mask, host, numeric, whole
 
-__all__ = ["COMMON_OPERATIONS", "MAX_TABLE_P", "UNDEFINED", "Basis", "Task", "twin_free"]
+__all__ = ["COMMON_OPERATIONS", "MAX_TABLE_P", "UNDEFINED", "Basis", "Task", "task_for", "twin_free"]
 MAX_P = 2**31 - 1  # products of two residues fit in int64
 MAX_TUPLES = 2**21  # of three or more operands that are all tried; p = 128 for three
 COMMON_OPERATIONS = (
@@ -218,6 +218,15 @@ class Task:
         mask = np.zeros(np.broadcast_shapes(*(x.shape for x in self._grid())), bool)
         mask[tuple(self.rows(array, "domain").T)] = True
         return mask
+
+
+def task_for(p: int | None, op: Any, domain: Any, own: Task | None, operands: int) -> Task:
+    """What the user did not say is the model's own task, if it has one, and otherwise the sum of its operands."""
+    if own and op is None and domain is None:
+        return own
+    if op is None:
+        op = own.operation if own else "+".join(LETTERS[:operands])
+    return Task(p, op, domain)
 
 
 def twin_free(train: Mask) -> Mask:

@@ -34,6 +34,8 @@ def explain(
         report = judge(subject, policy, metrics=True)
         layers, heads, logits = description.layers(subject), description.heads(subject), subject.logits
         lacking = next((view.reason for view in (logits, subject.layers) if isinstance(view, Missing)), "")
+        if not isinstance(logits, Missing) and not len(logits.keys):
+            lacking = "the logits do not follow the answer"
         if isinstance(logits, Missing):
             found = Explanation(report, [], [], None, layers, heads, lacking)
         else:

@@ -59,7 +59,7 @@ class _Runner:
         self.project, self.folder, self.extra, self.device = project, folder, extra, device
         self.entries: set[str] = set()
         self.subjects: set[str] = set()
-        self.mislabelled: dict[str, int] = {}  # files for which data.labels has failed, with their p
+        self.mislabelled: dict[str, tuple[int, int]] = {}  # files whose labels failed, with their p and operands
 
     def run(self) -> Report:
         audits = [self._data(entry) for entry in self.project.data]  # first, since a model may train on them
@@ -73,7 +73,7 @@ class _Runner:
         family = [*MODEL_CHECKS, *self.extra]
         settings = self._settings(entry, family, "file")
         if settings.get("train") in self.mislabelled:  # the audit has said so, and the pairs are still the model's
-            settings["train"] = read_training(settings["train"], self.mislabelled[settings["train"]]).inputs
+            settings["train"] = read_training(settings["train"], *self.mislabelled[settings["train"]]).inputs
         parts = []
         for file in self.folder.expand([entry.file]) if entry.file else [None]:
             written = self.folder.as_written(file)
@@ -88,7 +88,8 @@ class _Runner:
         with _blaming(name):
             report = audit_data(**settings)
         if any(result.id == "data.labels" for result in report.failures):
-            self.mislabelled[settings["train"]] = settings["p"]
+            task = next(iter(report.sources.values())).task
+            self.mislabelled[settings["train"]] = task.p, task.operands
         return self._judged(entry, [self._named(name, report)])
 
     def _curves(self, entry: CurvesEntry) -> Report:

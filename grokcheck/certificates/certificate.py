@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.algebra.task import MAX_TABLE_P, Task
+from grokcheck.algebra.task import MAX_TABLE_P, Task, task_for
 from grokcheck.certificates.analytic import analytic_budget
 from grokcheck.certificates.budget import Budget, NotCovered
 from grokcheck.certificates.trained import trained_budget
@@ -61,9 +61,7 @@ def certify(
     own, network = getattr(network, "task", None), getattr(network, "network", network)
     if not isinstance(network, Analytic | MLP):
         raise InputError(f"certify takes an MLP or what construct or train gives, not {type(network).__name__}")
-    if op is None:
-        op = own.op if own else "+".join("abcdef"[: network.arity])
-    task = Task(network.p, op, domain)
+    task = task_for(network.p, op, domain, own, network.arity)
     if task.operands != network.arity:
         raise InputError(f"{task.op} has {task.operands} operands, and the network takes {network.arity}")
     if method != "exhaustive":

@@ -10,9 +10,9 @@ import numpy as np
 
 from grokcheck.algebra.task import UNDEFINED
 from grokcheck.models.model import Model
-from grokcheck.networks.evaluation import Tally
 from grokcheck.support.backends import Ints
 from grokcheck.support.runtime import shared
+from grokcheck.views.passing import run_pass
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 CONFIDENCE = 0.95
 EXAMPLES = 300
+LOWERED = 256  # smaller values that are tried for an operand
 
 
 def hunt(strategy: "SearchStrategy[T]", is_faulty: Callable[[T], bool], examples: int, seed: int) -> None:
@@ -55,24 +56,44 @@ def error_bound(wrong: int, drawn: int) -> float:
 
 
 def smallest_wrong_input(model: Model, known: Ints) -> tuple[int, ...] | None:
-    """Hypothesis tries what a uniform sample misses, such as zeros, p - 1 and equal operands, and shrinks what it
-    finds. It also starts from each of some inputs that are `known` to be wrong, changing an operand at a time."""
+    """Hypothesis tries what a uniform sample misses, such as zeros, p - 1 and equal operands. The least wrong input
+    that it finds, or that is `known`, is then shrunk until no operand, and no set of equal ones, can be lowered."""
     from hypothesis import strategies as st
 
-    task = model.task
-    edge = st.integers(0, task.p - 1) | st.sampled_from([0, 1, task.p - 1])
-    free = st.tuples(*[edge] * task.operands) | edge.map(lambda x: (x,) * task.operands)
-    near = [st.tuples(*(st.just(x) | edge for x in row)) for row in known[:4].tolist()]
-    found = [tuple(row) for row in known.tolist()]
+    task, found = model.task, [tuple(row) for row in known.tolist()]
 
-    def is_wrong(operands: tuple[int, ...]) -> bool:
-        inputs = np.array([operands, operands])  # not a batch of one, which a module may squeeze
-        if task.labels(*inputs.T)[0] == UNDEFINED:
-            return False
-        tally = Tally(task, listed=inputs)
-        tally.add(slice(None), model.logits(inputs))
-        found.extend([] if tally.margin[0] > 0 else [operands])
-        return not tally.margin[0] > 0
+    def record(operands: tuple[int, ...]) -> bool:
+        wrong = _wrong(model, np.array([operands, operands]))  # not a batch of one, which a module may squeeze
+        found.extend([operands] * bool(len(wrong)))
+        return bool(len(wrong))
 
-    hunt(st.one_of(free, *near), is_wrong, EXAMPLES, seed=0)
-    return min(found, key=lambda operands: (sum(operands), operands), default=None)
+    operand = st.integers(0, task.p - 1) | st.sampled_from([0, 1, task.p - 1])
+    hunt(st.tuples(*[operand] * task.operands) | operand.map(lambda x: (x,) * task.operands), record, EXAMPLES, seed=0)
+    if not found:
+        return None
+    smallest = np.array(min(found, key=sum))
+    while len(smaller := _wrong(model, _lowered(smallest))):
+        smallest = smaller[smaller.sum(axis=1).argmin()]
+    return tuple(smallest.tolist())
+
+
+def _lowered(operands: Ints) -> Ints:
+    """The inputs with one operand, or all that have one value, lowered to a smaller one."""
+    rows = [operands[:0].reshape(0, len(operands))]
+    for chosen in (*np.eye(len(operands), dtype=bool), *(operands == value for value in np.unique(operands))):
+        value = operands[chosen][0]
+        lower = (
+            np.arange(value)
+            if value <= LOWERED
+            else np.r_[: LOWERED // 2, value - 2 ** np.arange(int(value).bit_length())]
+        )
+        rows.append(np.where(chosen, lower[:, None], operands))
+    return np.concatenate(rows)
+
+
+def _wrong(model: Model, inputs: Ints) -> Ints:
+    counted = inputs[model.task.labels(*inputs.T) != UNDEFINED] if len(inputs) else inputs
+    if not len(counted):
+        return counted
+    table = run_pass(model, listed=counted).table
+    return table.inputs(~table.correct)

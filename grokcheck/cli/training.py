@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 import grokcheck
-from grokcheck.cli.options import DEVICE, FORCE, GATE, OUTPUTS, Table, given, policy, with_options
+from grokcheck.cli.options import DEVICE, FORCE, GATE, OUTPUTS, TASK, Table, given, policy, with_options
 from grokcheck.cli.verdict import deliver
 from grokcheck.errors import InputError
 
@@ -19,13 +19,14 @@ if TYPE_CHECKING:
     from grokcheck.training.run import Run
 
 RECIPE: Table = {
-    "p": (int, "The modulus. Required."),
+    "p": (int, "The modulus. Required, unless the operation is a group or a table."),
     "width": (int, "Hidden neurons. Required."),
     "train_fraction": (float, "The share of pairs to train on. Required."),
     "steps": (int, "Full-batch steps. Required."),
     "seed": (int, "Decides the split, the weights and dropout. Default: 0."),
-    "op": (str, "The operation. Default: a+b."),
-    "activation": (str, "square (the default), relu, gelu or linear."),
+    "op": TASK["op"],
+    "domain": (str, "The inputs that count: nonzero, units, or a .npy file of pairs or a mask."),
+    "activation": (str, "square (the default), relu, gelu, linear, or z^3 (the default for three operands)."),
     "loss": (str, "mse (the default) or cross-entropy."),
     "optimizer": (str, "adamw (the default) or sgd."),
     "lr": (float, "The learning rate. Default: 0.01 for adamw, 50 for sgd."),
@@ -92,7 +93,9 @@ def train(
     if resume:
         start = continued(grokcheck.load_run(resume), prune=_values("prune", prune or "", int), **settings)
     else:
-        start = grokcheck.Run.untrained(Recipe.of(settings))
+        start = grokcheck.Run.untrained(
+            Recipe.of(settings | ({"op": _operation(settings["op"])} if "op" in settings else {}))
+        )
     outputs.require(out, start.replaceable(at_end=True), force=force)
     try:
         with _term_interrupts():
@@ -136,6 +139,7 @@ def sweep(
 
     table = outputs.require(out / "sweep.csv", TABLE, force=bool(options["force"]))
     axes: dict[str, Any] = {name: _values(name, text, RECIPE[name][0]) for name, text in given(options, LISTS).items()}
+    axes |= {"op": list(map(_operation, axes["op"]))} if "op" in axes else {}
     executor = _slurm(out / "slurm", slurm, options["device"]) if slurm else None
     with _term_interrupts():
         runs = grokcheck.sweep(executor=executor, directory=out, device=options["device"], **axes)
@@ -167,6 +171,15 @@ def _slurm(logs: Path, partition: str, device: str | None) -> Any:
     gpus = int("cuda" in (device or ""))
     executor.update_parameters(slurm_partition=partition, timeout_min=24 * 60, gpus_per_node=gpus)
     return executor
+
+
+def _operation(text: str) -> Any:
+    """The user's function, if the text names one."""
+    from grokcheck.models.importing import imported
+    from grokcheck.models.tasks import names_function
+
+    with imported(text if names_function(text) else None) as function:
+        return function or text
 
 
 def _values(name: str, text: str, kind: Any) -> list[Any]:

@@ -17,6 +17,7 @@ from grokcheck.models.model import Model
 from grokcheck.models.plain import Function, LogitTable, Network
 from grokcheck.models.tasks import operation_of, task_of, training_inputs
 from grokcheck.networks.analytic import Analytic
+from grokcheck.networks.exact import ExactNetwork
 from grokcheck.networks.mlp import MLP
 from grokcheck.options import FILE_OPTIONS, MODULE_OPTIONS, ModelOptions
 from grokcheck.support import files
@@ -76,7 +77,8 @@ def bind_loaded(loaded: Loaded, options: ModelOptions) -> Bound:
     source = run.network if run else loaded.model
     if not (callable(source) or isinstance(source, MLP | Analytic)):
         source = _logit_table(source)
-    task = task_of(replace(options, p=_modulus(source, options.p)), run, _operands(source))
+    own = loaded.model.task if isinstance(loaded.model, Run | ExactNetwork) else None
+    task = task_of(replace(options, p=_modulus(source, options.p)), own, _operands(source))
     embedding = loaded.embedding if options.embedding is None else options.embedding
     return Bound(
         _model(source, task, options),

@@ -1,6 +1,7 @@
 """Calling conventions: token templates, vocabularies, output wrappers, and the test that a model is a function."""
 
 import ast
+import contextlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -125,10 +126,11 @@ def same_logits(first: NDArray[Any], second: NDArray[Any], epsilon: float, slack
         return False
     with np.errstate(all="ignore"):
         finite = np.where(np.isfinite(first), first, 0).astype(np.float64)
+        is_double = not np.array_equal(finite, finite.astype(np.float32))  # so a large offset costs it no precision
         spread, size = finite.std(axis=0), np.abs(finite)
         spread = np.maximum(spread, np.median(spread, axis=-1, keepdims=True))
         size = np.maximum(size, np.median(size, axis=-1, keepdims=True))
-        tolerance = min(0.25, slack * max(1e-4, 2 * epsilon)) * spread + 4 * epsilon * size
+        tolerance = min(0.25, slack * max(1e-4, 2 * epsilon)) * spread + 4 * (2.0**-52 if is_double else epsilon) * size
         equal = (first == second) | (np.isnan(first) & np.isnan(second))
         return bool((equal | (np.abs(first - second) <= tolerance)).all())
 
@@ -147,3 +149,9 @@ def require_function(forward: Callable[[Ints], NDArray[Any]], inputs: Ints, full
     with_other_companions = np.concatenate([inputs[:half], inputs[[0] * (len(inputs) - half)]])
     require_same(full[:half], forward(with_other_companions)[:half], epsilon, slack=1)
     require_same(full[:7:-1], forward(inputs[:7:-1].copy()), epsilon)
+    apart = full.copy()  # as when the modulus is taken from the batch's largest token
+    for row in range(3):
+        apart[row] = forward(inputs[[row, row]])[0]
+    with contextlib.suppress(InputError, ValueError, IndexError):  # a model may squeeze a batch of one
+        apart[3:4] = forward(inputs[3:4]).reshape(full[3:4].shape)
+    require_same(full, apart, epsilon)

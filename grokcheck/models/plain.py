@@ -82,6 +82,8 @@ class Network(Model):
 class Function(Model):
     """A function of one array an operand. With `hidden`, its sites can be watched, but not changed."""
 
+    repeats = 2**14  # it may be anything, and is seldom slow
+
     def __init__(
         self, function: Callable[..., Any], hidden: Callable[..., Any] | None, task: Task, numbering: Numbering
     ) -> None:
@@ -94,9 +96,9 @@ class Function(Model):
             require_function(self.logits, probe, full, self.epsilon)
             self.classes = full.shape[1]
             if hidden is not None:
-                self.sites = tuple(
-                    Site(name, x.shape[1], depth=i) for i, (name, x) in enumerate(self.inside(probe).items())
-                )
+                layers = self.inside(probe)
+                self.sites = tuple(Site(name, layers[name].shape[1], depth=i) for i, name in enumerate(layers))
+                require_function(self._side_by_side, probe, np.hstack(list(layers.values())), self.epsilon)
 
     def in_use(self) -> contextlib.AbstractContextManager[object]:
         if "torch" not in sys.modules:
@@ -123,10 +125,15 @@ class Function(Model):
             raise InputError("hidden must return {name: (n, d) pre-activations}, with an entry for each layer")
         layers = {str(name): numeric(f"hidden's {name!r}", x, 2) for name, x in found.items()}
         widths = {site.name: site.width for site in self.sites or ()}
+        if widths and list(layers) != list(widths):
+            raise InputError(f"hidden must give the same layers each time, not {list(widths)} and then {list(layers)}")
         for name, values in layers.items():
             if values.shape != (len(inputs), widths.get(name, values.shape[1])) or not values.size:
                 raise InputError(f"hidden's {name!r} must have a row for each of {len(inputs)} inputs: {values.shape}")
         return {name: x.astype(np.promote_types(x.dtype, np.float32)) for name, x in layers.items()}
+
+    def _side_by_side(self, inputs: Ints) -> Values:
+        return np.hstack(list(self.inside(inputs).values()))
 
     def _call(self, name: str, function: Callable[..., Any], inputs: Ints) -> Any:
         try:

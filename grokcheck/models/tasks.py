@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from grokcheck.algebra.operations import LETTERS, UNDEFINED, Tabulated, operation
-from grokcheck.algebra.task import Task
+from grokcheck.algebra.operations import UNDEFINED, Tabulated, operation
+from grokcheck.algebra.task import Task, task_for
 from grokcheck.errors import InputError
 from grokcheck.models.importing import imported
 from grokcheck.options import TaskOptions
@@ -23,24 +23,24 @@ Options = TypeVar("Options", bound=TaskOptions)
 @contextlib.contextmanager
 def operation_of(options: Options) -> Iterator[Options]:
     """The options with `op` read, and with `p` where that gives it. A function of the user's works in the block."""
-    names_function = isinstance(options.op, str) and ":" in options.op and not options.op.lower().endswith(".npy")
-    with imported(options.op if names_function else None) as function:
+    with imported(options.op if names_function(options.op) else None) as function:
         if options.op is not None:
-            found = operation(function if names_function else options.op)
+            found = operation(function or options.op)
             p = Task(options.p, found).p if isinstance(found, Tabulated) else options.p
             options = replace(options, op=found, p=p)
         yield options
 
 
-def task_of(options: TaskOptions, run: Run | None = None, operands: int = 2) -> Task:
-    """What the user did not say is the run's own, and otherwise the sum of the operands."""
-    if run and options.op is None and options.domain is None:
-        return run.task
-    op = options.op if options.op is not None else run.task.operation if run else "+".join(LETTERS[:operands])
+def names_function(op: object) -> bool:
+    return isinstance(op, str) and ":" in op and not op.lower().endswith(".npy")
+
+
+def task_of(options: TaskOptions, own: Task | None = None, operands: int = 2) -> Task:
+    """As `task_for`, with a domain in any file that training inputs can be read from."""
     domain = options.domain
     if files.is_path(domain) and "." in str(domain) and not str(domain).lower().endswith(".npy"):
-        domain = _inputs(domain, Task(options.p, op), "domain")
-    return Task(options.p, op, domain)
+        domain = _inputs(domain, task_for(options.p, options.op, None, own, operands), "domain")
+    return task_for(options.p, options.op, domain, own, operands)
 
 
 def training_inputs(given: Any, task: Task, run: Run | None) -> Ints | None:

@@ -1,13 +1,16 @@
 """`construct`, and what the theory predicts of its networks."""
 
 import math
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
+from grokcheck.algebra.operations import LETTERS
+from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError, integer, one_of
 from grokcheck.networks.analytic import Analytic as Analytic
 from grokcheck.networks.analytic import Quadratic
+from grokcheck.networks.exact import ExactNetwork, exact_network
 from grokcheck.networks.neuron import SQUARE, Neuron, neuron_of
 from grokcheck.support.backends import Ints, numeric, whole
 
@@ -16,6 +19,7 @@ MAX_WIDTH = 50_000_000
 SCHEMES = ("cycle", "half", "random")
 
 
+@overload
 def construct(
     p: int,
     width: int | None = None,
@@ -26,14 +30,35 @@ def construct(
     seed: int = 0,
     frequencies: Any = "cycle",
     phases: Any = None,
-) -> Analytic:
+) -> Analytic: ...
+@overload
+def construct(p: int | None = None, *, op: Any, exact: Literal[True], domain: Any = None) -> ExactNetwork: ...
+def construct(
+    p: int | None = None,
+    width: int | None = None,
+    *,
+    activation: str | None = None,
+    operands: int = 2,
+    exact: bool = False,
+    seed: int = 0,
+    frequencies: Any = "cycle",
+    phases: Any = None,
+    op: Any = None,
+    domain: Any = None,
+) -> Analytic | ExactNetwork:
     """The analytic network for the sum of the operands modulo p.
 
     `activation` is a name or an expression in z, and by default z to the power `operands`.
     `frequencies` is "cycle" (1, 2, ..., width modulo p), "half" (1..(p-1)//2 in turn), "random"
     (uniform on 0..p-1) or an array. `phases`, of shape (operands, width), are drawn uniformly unless given.
-    `exact` chooses the width, frequencies and phases itself, so that the loss is zero.
+    `exact` chooses the width, frequencies and phases itself, so that the loss is zero. With it, `op` may be
+    any group's product, as `check` takes it.
     """
+    if domain is not None or not (op is None or _is(op, "+".join(LETTERS[:operands]))):
+        ordinary = width is None and phases is None and _is(frequencies, "cycle") and operands == 2
+        if not (exact and ordinary and neuron_of(activation, 2) == SQUARE):
+            raise InputError("op and domain go with exact=True, which chooses the neurons itself, and nothing else")
+        return exact_network(Task(p, "a+b" if op is None else op, domain))
     p, neuron = integer("p", p, 2, MAX_P), neuron_of(activation, operands)
     network = Quadratic if neuron == SQUARE else Analytic
     if exact:

@@ -1,12 +1,14 @@
-"""The waves in a two-layer network's weights, for a cyclic group: spectra, frequencies and phases."""
+"""The waves in a two-layer network's weights: spectra, frequencies and phases."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from grokcheck.algebra.task import Basis
+from grokcheck.algebra.frame import Basis, Frame
 from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints
 
@@ -104,3 +106,22 @@ def dominant_waves(layers: Sequence[Array], on: Backend = NUMPY) -> Waves:
 def in_basis(network: MLP, basis: Basis) -> tuple[Floats, Floats, Floats]:
     first, second = network.operands()
     return first[basis.a], second[basis.b], network.w_out[basis.c]
+
+
+@dataclass(frozen=True)
+class Components:
+    """What `Waves` says of each neuron, less the phases, for any group and number of operands."""
+
+    purity: Floats
+    matched: Floats
+    size: Floats
+
+
+def dominant_components(weights: NDArray[Any], frame: Frame) -> Components:
+    """From p rows of weights for each operand, and then p for the read-out."""
+    layers = (weights[i * frame.p + tokens] for i, tokens in enumerate((*frame.tokens, frame.classes)))
+    powers = np.array([frame.group.power(layer) for layer in layers])
+    totals = powers.sum(axis=1, keepdims=True)
+    pooled = np.mean(powers / np.where(totals > 0, totals, 1), axis=0)
+    matched = (powers.argmax(axis=1) == pooled.argmax(axis=0)).all(axis=0)
+    return Components(pooled.max(axis=0), matched.astype(np.float64), np.sqrt(totals[:, 0]).prod(axis=0))

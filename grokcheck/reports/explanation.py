@@ -118,9 +118,7 @@ class Explanation:
 
     def _of_components(self) -> Section:
         if not self.components:
-            return Section(
-                "Key components", f"There are none: {self.lacking or 'the logits do not follow the answer'}."
-            )
+            return Section("Key components", f"There are none: {self.lacking}.")
         noun = "frequencies" if self.components[0].frequency else "components"
         text = (
             f"{len(self.components)} of the {len(self.spectrum)} {noun} have at least 1% of the strongest one's share."

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from grokcheck.certificates.certificate import rounded_down
+from grokcheck.checks.data import Dataset
 from grokcheck.checks.outcomes import Curve
 from grokcheck.reports import documents, keys, tex
 from grokcheck.results import Report
@@ -89,7 +90,7 @@ def _drawings(report: Report) -> list[Drawing]:
             found = [(partial(figures.curves, source.log), "The logged curves.")]
         elif hasattr(source, "theorems"):
             found = _paper(source).drawings()
-        else:
+        elif not isinstance(source, Dataset):
             wanted: dict[str, list[tuple[Any, str]]] = {
                 "run": [
                     (figures.curves, "The first seed's run: generalisation comes after the fit."),

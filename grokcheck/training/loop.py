@@ -4,7 +4,7 @@ import contextlib
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from grokcheck.errors import InputError, integer
-from grokcheck.networks.waves import dominant_waves
+from grokcheck.networks.waves import dominant_components, dominant_waves
 from grokcheck.support.backends import NUMPY, Device, Floats, backend, numeric, torch_device, whole
 from grokcheck.support.precision import full_precision, kept_thread_count
 from grokcheck.support.progress import track
@@ -66,7 +66,7 @@ def continued(run: Run, *, steps: int, prune: Any = (), **changes: Any) -> Run:
     """The start of a resumed run."""
     if fixed := sorted(changes.keys() - CHANGEABLE):
         raise InputError(f"{', '.join(fixed)} cannot change on resuming; these can: {', '.join(CHANGEABLE)}")
-    options = asdict(run.recipe) | {
+    options = vars(run.recipe) | {
         "stop_at": None,
         **changes,
         "steps": run.step + integer("steps", steps, 0),
@@ -125,7 +125,7 @@ class Stack:
         pairs = np.stack([run.train_pairs for run in starts])
         self.train = blocks(pairs, np.stack([run.train_labels for run in starts]), self.recipe, device)
         held = np.stack([np.argwhere(self.task.domain & ~self.task.mask(given)) for given in pairs])
-        self.held_out = blocks(held, self.task.table[held[..., 0], held[..., 1]], self.recipe, device)
+        self.held_out = blocks(held, self.task.table[tuple(np.moveaxis(held, -1, 0))], self.recipe, device)
         every = self.recipe.interval
         later = range(self.step - self.step % every + every, self.recipe.steps, every)
         self.schedule = sorted({self.step, *later, self.recipe.steps})
@@ -215,11 +215,15 @@ class Stack:
 
     def _fourier(self) -> Floats:
         """Purity, frequency match and phase lock, with neurons weighted by the product of their norms."""
-        runs, p, basis, on = len(self.starts), self.recipe.p, self.task.basis, self.on
-        if basis is None:
+        runs, p, frame, on = len(self.starts), self.recipe.p, self.task.frame, self.on
+        if frame is None:
             return np.full((3, runs), np.nan)
         rows = on.xp.asarray(self.weights.transpose(0, 1).flatten(1))  # every run's neurons side by side
-        waves = dominant_waves([rows[on.put(x)] for x in (basis.a, basis.b + p, basis.c + 2 * p)], on)
-        size = waves.norm.prod(axis=0).reshape(runs, -1)
-        values = np.reshape([waves.purity, waves.matched, waves.lock], (3, runs, -1))
-        return np.asarray((values * size).sum(axis=-1) / size.sum(axis=-1))
+        if basis := frame.basis:
+            waves = dominant_waves([rows[on.put(x)] for x in (basis.a, basis.b + p, basis.c + 2 * p)], on)
+            size, values = waves.size, [waves.purity, waves.matched, waves.lock]
+        else:  # which has no phases
+            found = dominant_components(on.get(rows), frame)
+            size, values = found.size, [found.purity, found.matched, np.nan * found.size]
+        sizes = size.reshape(runs, -1)
+        return np.asarray((np.reshape(values, (3, runs, -1)) * sizes).sum(axis=-1) / sizes.sum(axis=-1))

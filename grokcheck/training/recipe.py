@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from grokcheck.algebra.families import is_name
+from grokcheck.algebra.operations import Expression, Tabulated, operation
 from grokcheck.algebra.task import MAX_TABLE_P, Task
 from grokcheck.errors import InputError, integer, one_of, real, unknown
 from grokcheck.support.backends import Ints
 
-ACTIVATIONS = ("square", "relu", "gelu", "linear")
+POWERS = {f"z^{n}": n for n in range(3, 7)}
+ACTIVATIONS = ("square", "relu", "gelu", "linear", *POWERS)
 LOSSES = ("mse", "cross-entropy")
 DEFAULTS = {"adamw": {"lr": 0.01, "weight_decay": 1.0}, "sgd": {"lr": 50.0, "weight_decay": 0.0}}
 MAX_WEIGHTS = 2**27
@@ -27,7 +30,7 @@ class Recipe:
     train_fraction: float
     steps: int
     seed: int = 0
-    op: str = "a+b"
+    op: str | Tabulated = "a+b"  # a table stands for a function too, and for any operation on a domain
     activation: str = "square"
     loss: str = "mse"
     optimizer: str = "adamw"
@@ -55,19 +58,30 @@ class Recipe:
             one_of(name, given[name], known)
         if 1 in (self.dropout, self.momentum):
             raise InputError("dropout and momentum must be below 1")
-        if 3 * self.p * self.width > MAX_WEIGHTS:
-            raise InputError(f"3 p width = {3 * self.p * self.width:,} is over the limit of {MAX_WEIGHTS:,}")
+        if (weights := (self.read_out + self.p) * self.width) > MAX_WEIGHTS:
+            raise InputError(f"{self.task.operands + 1} p width = {weights:,} is over the limit of {MAX_WEIGHTS:,}")
         if not self.train_size:
             raise InputError(f"train_fraction {self.train_fraction:g} leaves no pair to train on")
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> "Recipe":
         names = [field.name for field in fields(cls)]
-        for name in options.keys() - names:
-            raise unknown("training option", name, names)
+        for name in options.keys() - {*names, "domain"}:
+            raise unknown("training option", name, [*names, "domain"])
+        options = _with_task(dict(options))
         if missing := [name for name in names[:4] if name not in options]:
             raise InputError(f"training needs {', '.join(missing)}")
         return cls(**options)
+
+    def plain(self) -> dict[str, Any]:
+        """As JSON can hold it. A table goes by its name and a hash of its answers."""
+        op = self.op if isinstance(self.op, str) else f"{self.op.name} [{self.op.digest[:16]}]"
+        return vars(self) | {"op": op}
+
+    @property
+    def read_out(self) -> int:
+        """The row of the weights at which the read-out starts."""
+        return self.task.operands * self.p
 
     @property
     def task(self) -> Task:
@@ -97,17 +111,34 @@ class Recipe:
         return self.log_every or max(10, self.steps // 100)
 
     def data(self) -> tuple[Ints, Ints]:
-        """The (n, 2) training pairs in order, and their labels after corruption."""
+        """The (n, operands) training inputs in order, and their labels after corruption."""
         task, rng = self.task, np.random.default_rng([self.seed, 0])
         chosen = np.sort(rng.permutation(np.flatnonzero(task.domain))[: self.train_size])
         labels = task.table.ravel()[chosen]
         corrupted = rng.permutation(len(chosen))[: round(self.corruption * len(chosen))]
         labels[corrupted] = (labels[corrupted] + rng.integers(1, self.p, len(corrupted))) % self.p
-        return np.stack(np.divmod(chosen, self.p), axis=1), labels
+        return np.stack(np.unravel_index(chosen, task.shape), axis=1), labels
 
     def initial_weights(self) -> NDArray[np.float32]:
-        """(3p, N): p rows each for a, b and the read-out. W ~ N(0, 1/2p) and U ~ N(0, 1/N)."""
-        weights = np.random.default_rng([self.seed, 1]).standard_normal((3 * self.p, self.width), np.float32)
-        weights[: 2 * self.p] /= np.sqrt(2 * self.p)
-        weights[2 * self.p :] /= np.sqrt(self.width)
+        """p rows for each operand and p for the read-out, by N. For two operands, W ~ N(0, 1/2p) and U ~ N(0, 1/N)."""
+        shape = self.read_out + self.p, self.width
+        weights = np.random.default_rng([self.seed, 1]).standard_normal(shape, np.float32)
+        weights[: self.read_out] /= np.sqrt(self.read_out)
+        weights[self.read_out :] /= np.sqrt(self.width)
         return weights
+
+
+def _with_task(options: dict[str, Any]) -> dict[str, Any]:
+    """With `op` and `domain` as one thing that a run can store, and `p` and the activation's power from them."""
+    op, domain, p = options.get("op", "a+b"), options.pop("domain", None), options.get("p")
+    found = operation(op)
+    if p is None and not isinstance(found, Tabulated):
+        return options
+    task = Task(p, found, domain)
+    if domain is not None or not (isinstance(found, Expression) or (isinstance(op, str) and is_name(op))):
+        options["op"] = Tabulated(repr(task), task.table)
+    elif isinstance(found, Expression):
+        options["op"] = found.name
+    if task.operands > 2:  # no lower power can multiply them all
+        options.setdefault("activation", f"z^{task.operands}")
+    return options | {"p": task.p}

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,16 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from grokcheck.algebra.operations import Expression, Tabulated
 from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError
 from grokcheck.networks.mlp import MLP
-from grokcheck.networks.waves import dominant_waves, in_basis
+from grokcheck.networks.waves import dominant_components
 from grokcheck.support import files, outputs
 from grokcheck.support.backends import Ints, Mask
 from grokcheck.training.recipe import Recipe
 
-FORMAT = 1
+FORMAT = 2  # which adds tables of answers and more operands; a run with neither is still written as format 1
 MAX_BYTES = 2**31
 COLUMNS = (
     *("step", "train_loss", "test_loss", "train_acc", "test_acc"),
@@ -35,8 +36,8 @@ class Run:
     recipe: Recipe
     status: str
     history: dict[str, NDArray[Any]]
-    weights: NDArray[np.float32]  # (3p, N)
-    moments: NDArray[np.float32]  # (2, 3p, N), the optimiser's state
+    weights: NDArray[np.float32]  # (3p, N) for two operands
+    moments: NDArray[np.float32]  # the optimiser's state: two arrays of that shape
     train_pairs: Ints
     train_labels: Ints
     pruned: Mask
@@ -59,8 +60,8 @@ class Run:
 
     @property
     def network(self) -> MLP:
-        split = 2 * self.recipe.p
-        return MLP(self.weights[:split].T, self.weights[split:], activation=self.recipe.activation)
+        w_in, w_out = np.split(self.weights, [self.recipe.read_out])
+        return MLP(w_in.T, w_out, activation=self.recipe.activation, operands=self.task.operands)
 
     @property
     def corrupted(self) -> Mask:
@@ -74,15 +75,15 @@ class Run:
 
     def least_periodic(self, count: int) -> Ints:
         """The `count` unpruned neurons of lowest purity."""
-        if (basis := self.task.basis) is None:
+        if (frame := self.task.frame) is None:
             raise InputError(f"{self.task.op} has no Fourier basis, so its neurons have no purity")
-        order = np.argsort(dominant_waves(in_basis(self.network, basis)).purity, kind="stable")
+        order = np.argsort(dominant_components(self.weights, frame).purity, kind="stable")
         return order[~self.pruned[order]][:count]
 
     def __repr__(self) -> str:
         last = self.final
         return (
-            f"Run({self.task.op} mod {self.task.p}, width {self.recipe.width}, {self.status} at step "
+            f"Run({self.task!r}, width {self.recipe.width}, {self.status} at step "
             f"{self.step}: train {last['train_acc']:.1%}, held out {last['test_acc']:.1%})"
         )
 
@@ -92,7 +93,7 @@ class Run:
         return self._identity_at(self.step)
 
     def _identity_at(self, step: int) -> str:
-        settings = {name: value for name, value in asdict(self.recipe).items() if value is not None}
+        settings = {name: value for name, value in self.recipe.plain().items() if value is not None}
         facts = [settings, step, np.flatnonzero(self.pruned).tolist(), self.ancestors]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -111,7 +112,14 @@ class Run:
         """Write the run atomically, as safetensors. Without `force`, no other run or file is replaced."""
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         arrays |= {f"history.{name}": column for name, column in self.history.items()}
-        about = {"format": FORMAT, "status": self.status, "recipe": asdict(self.recipe), "ancestors": self.ancestors}
+        recipe = dict(vars(self.recipe))
+        if isinstance(op := self.recipe.op, Tabulated):
+            arrays["answers"], recipe["op"] = op.table.astype(np.int16), op.name
+        is_first_format = (
+            isinstance(op, str) and isinstance(self.task.operation, Expression) and self.task.operands == 2
+        )
+        about = {"format": 1 if is_first_format else FORMAT, "status": self.status, "recipe": recipe}
+        about["ancestors"] = self.ancestors
         packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         content = safetensors.numpy.save(packed, {"grokcheck": json.dumps(about)})
         return outputs.write(file, content, self.replaceable(), force=force)
@@ -133,13 +141,15 @@ def load_run(file: files.PathLike) -> Run:
     try:
         with safetensors.safe_open(path, "numpy") as stored:
             about = json.loads(stored.metadata()["grokcheck"])
-            if about["format"] != FORMAT:
+            if about["format"] not in (1, FORMAT):
                 raise InputError(f"it has format {about['format']!r}, from a later grokcheck; upgrade")
+            if "answers" in list(stored.keys()):
+                about["recipe"]["op"] = Tabulated(about["recipe"]["op"], stored.get_tensor("answers").astype(np.int64))
             recipe = Recipe.of(about["recipe"])
             history = {name: stored.get_tensor(f"history.{name}") for name in COLUMNS}
             arrays = {name: stored.get_tensor(name) for name in _ARRAYS}
             run = Run(recipe, about["status"], history, **arrays, ancestors=tuple(about.get("ancestors", ())))
-        if run.weights.shape != (3 * recipe.p, recipe.width):
+        if run.weights.shape != (recipe.read_out + recipe.p, recipe.width):
             raise InputError("its weights do not have the shape that its recipe gives")
     except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(f"{path}: cannot open this run: {error}") from error

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
 from grokcheck.support.backends import Ints
-from grokcheck.training.recipe import Recipe
+from grokcheck.training.recipe import POWERS, Recipe
 
 BLOCK = 2**20  # hidden activations in one block, so that they stay in cache
 BETA2, EPSILON = 0.98, 1e-8
@@ -24,17 +24,19 @@ class Block:
 
     def __init__(self, pairs: Ints, labels: Ints, p: int, device: torch.device) -> None:
         runs, self.size = labels.shape
-        rows = (pairs + [0, p] + 3 * p * np.arange(runs)[:, None, None]).reshape(-1, 2)
+        operands = pairs.shape[-1]
+        height = (operands + 1) * p  # of one run's weights
+        rows = (pairs + p * np.arange(operands) + height * np.arange(runs)[:, None, None]).reshape(-1, operands)
         order = np.argsort(rows.ravel(), kind="stable")
-        starts = np.searchsorted(rows.ravel()[order], np.arange(runs * 3 * p))
+        starts = np.searchsorted(rows.ravel()[order], np.arange(runs * height))
         self.rows, self.readers, self.starts, self.labels = (
-            torch.from_numpy(x).to(device) for x in (rows, order // 2, starts, labels[:, None, :].copy())
+            torch.from_numpy(x).to(device) for x in (rows, order // operands, starts, labels[:, None, :].copy())
         )
         self.minus_one = torch.full(self.labels.shape, -1.0, device=device)
 
 
 def blocks(pairs: Ints, labels: Ints, recipe: Recipe, device: torch.device) -> list[Block]:
-    """Split (runs, n, 2) pairs. The split does not depend on the number of runs, nor does dropout."""
+    """Split (runs, n, operands) inputs. The split does not depend on the number of runs, nor does dropout."""
     size = labels.shape[1]
     count = min(size, math.ceil(size * max(recipe.width, recipe.p) / BLOCK))
     parts = np.array_split(np.arange(size), count) if size else []
@@ -42,10 +44,10 @@ def blocks(pairs: Ints, labels: Ints, recipe: Recipe, device: torch.device) -> l
 
 
 def gradient(weights: Tensor, data: list[Block], recipe: Recipe, keep: Sequence[Tensor] = ()) -> Tensor:
-    """The gradient of each run's mean loss. `weights` is (runs, 3p, N); `keep` scales each block's
+    """The gradient of each run's mean loss. `weights` is (runs, rows, N); `keep` scales each block's
     hidden units, for dropout."""
-    p, width = recipe.p, recipe.width
-    read_out = weights[:, 2 * p :]
+    p, width, split = recipe.p, recipe.width, recipe.read_out
+    read_out = weights[:, split:]
     total = None
     for index, block in enumerate(data):
         inputs, hidden = _hidden(weights, block, recipe.activation)
@@ -64,12 +66,14 @@ def gradient(weights: Tensor, data: list[Block], recipe: Recipe, keep: Sequence[
             back *= hidden.sign_()
         elif recipe.activation == "gelu":
             back = torch.ops.aten.gelu_backward(back, inputs)
+        elif power := POWERS.get(recipe.activation):
+            back *= power * inputs ** (power - 1)
         part = F.embedding_bag(block.readers, back.reshape(-1, width), block.starts, mode="sum").view_as(weights)
-        part[:, 2 * p :] = by_read_out
+        part[:, split:] = by_read_out
         total = part if total is None else total.add_(part)
     assert total is not None
     if recipe.activation == "square":
-        total[:, : 2 * p] *= 2
+        total[:, :split] *= 2
     return total.mul_((2 / p if recipe.loss == "mse" else 1) / sum(block.size for block in data))
 
 
@@ -77,7 +81,7 @@ def score(weights: Tensor, data: list[Block], recipe: Recipe) -> Tensor:
     """Each run's mean loss and accuracy, as (2, runs). A tie is wrong, and no data gives NaN."""
     sums = weights.new_zeros((2, len(weights)), dtype=torch.float64)
     for block in data:
-        logits = _logits(weights[:, 2 * recipe.p :], _hidden(weights, block, recipe.activation)[1])
+        logits = _logits(weights[:, recipe.read_out :], _hidden(weights, block, recipe.activation)[1])
         right = logits.gather(1, block.labels)
         if recipe.loss == "mse":
             sums[0] += logits.scatter_(1, block.labels, right - 1).square().sum((1, 2)) / recipe.p
@@ -93,7 +97,7 @@ class Optimiser:
     def __init__(self, recipes: Sequence[Recipe], moments: Tensor) -> None:
         p, self.adaptive = recipes[0].p, recipes[0].optimizer == "adamw"
         self.first, self.second = moments
-        rates = np.repeat([recipe.rates for recipe in recipes], [2 * p, p], axis=1)[:, :, None]
+        rates = np.repeat([recipe.rates for recipe in recipes], [recipes[0].read_out, p], axis=1)[:, :, None]
         decay, beta = np.array([[recipe.decay, recipe.beta] for recipe in recipes]).T[:, :, None, None]
         self.rates, self.decay, self.shrink, self.beta, self.fresh = (
             torch.from_numpy(x.copy()).to(moments) for x in (rates, decay, 1 - rates * decay, beta, 1 - beta)
@@ -117,6 +121,8 @@ def _hidden(weights: Tensor, block: Block, activation: str) -> tuple[Tensor, Ten
     inputs = F.embedding_bag(block.rows, weights.view(-1, width), mode="sum").view(runs, -1, width)
     if activation == "square":
         return inputs, inputs * inputs
+    if activation in POWERS:
+        return inputs, inputs ** POWERS[activation]
     if activation == "gelu":
         return inputs, F.gelu(inputs)
     return inputs, inputs.relu_() if activation == "relu" else inputs

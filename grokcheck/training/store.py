@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import json
-from dataclasses import asdict
 from pathlib import Path
 
 from grokcheck.training.recipe import Recipe
@@ -25,6 +24,6 @@ def find(folder: Path, recipe: Recipe) -> tuple[Path, Run | None]:
 def _file(folder: Path, recipe: Recipe) -> Path:
     """Named by the options that differ from their defaults, so that adding an option renames nothing."""
     fields = Recipe.__dataclass_fields__
-    chosen = {name: value for name, value in asdict(recipe).items() if value != fields[name].default}
+    chosen = {name: value for name, value in recipe.plain().items() if value != fields[name].default}
     digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:16]
     return folder / f"p{recipe.p}-width{recipe.width}-seed{recipe.seed}-{digest}.safetensors"

@@ -9,7 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, overload
 
@@ -63,7 +63,7 @@ class Sweep(Sequence[Run]):
         """It replaces only an earlier sweep's table, unless `force`. With `keep`, that table's other runs stay."""
         # A spreadsheet would run "-a-b" as a formula; in brackets it is text, and the same operation.
         rows = self.rows(history=history)
-        rows = [row | {"op": f"({row['op']})"} if row["op"].strip()[0] == "-" else row for row in rows]
+        rows = [row | {"op": f"({row['op']})"} if row["op"].strip()[0] in "-+=@" else row for row in rows]
         if keep and TABLE.holds(Path(file)):
             present = set(map(_recipe_cells, rows))
             with open(file, encoding="utf-8-sig", newline="") as stream:
@@ -108,11 +108,18 @@ def sweep(
 
 
 def _axis(name: str, values: object) -> list[Any]:
-    if not isinstance(values, list | tuple | range | np.ndarray):
+    if not isinstance(values, list | tuple | range | np.ndarray) or _is_one_table(name, values):
         return [values]
     if len(values[: MAX_RUNS + 1]) > MAX_RUNS:  # a range may be too long even to count
         raise InputError(f"a sweep must have from 1 to {MAX_RUNS:,} runs, and {name} alone gives more")
     return list(values)
+
+
+def _is_one_table(name: str, values: Any) -> bool:
+    """Rows of numbers are a table or a domain. Several tables go in a list."""
+    first = values[0] if name in ("op", "domain") and len(values) else ""
+    is_row = isinstance(first, list | tuple | np.ndarray) and len(first) > 0 and np.ndim(first[0]) == 0
+    return is_row or (name in ("op", "domain") and isinstance(values, np.ndarray) and values.ndim > 1)
 
 
 def run_all(
@@ -215,4 +222,4 @@ def _recipe_cells(row: dict[str, Any]) -> tuple[str, ...]:
 def _settings(recipe: Recipe) -> dict[str, Any]:
     derived = dict(zip(("lr", "lr_out"), recipe.rates, strict=True))
     derived |= {"weight_decay": recipe.decay, "momentum": recipe.beta, "log_every": recipe.interval}
-    return asdict(recipe) | derived
+    return recipe.plain() | derived

@@ -12,7 +12,7 @@ from grokcheck.support.backends import Floats, Ints, Mask
 from grokcheck.views.waves import Waves
 
 SENSED = 256  # inputs on which gradients are taken, at the least
-PURITY_BINS = 20
+PURITY_BINS, TWIN_RESOLUTION = 20, 1e3
 CANCELLING = 0.25  # like neurons count less once their summed effect is under this share of independent ones'
 
 
@@ -35,7 +35,7 @@ class Layer:
         weights = _root_mean_square(centred) * self.waves.joint
         if np.isnan(slope).all() or not slope.any():  # no gradient reaches the layer
             return np.nan_to_num(weights, posinf=0) * np.isnan(slope).all()
-        return np.nan_to_num(weights * _root_mean_square(slope) * self._uncancelled(centred * slope), posinf=0)
+        return np.nan_to_num(weights * _root_mean_square(slope) * self._uncancelled(centred, slope), posinf=0)
 
     @property
     def importance(self) -> float:
@@ -79,19 +79,28 @@ class Layer:
             rest = rest - values * slopes[-1]
         return rest.mean(axis=0), slopes
 
-    def _uncancelled(self, effects: Values) -> Floats:
-        """For each neuron, a factor of at most 1. `effects` is what each adds to the right logit, to first order.
+    def _uncancelled(self, centred: Values, slope: Values) -> Floats:
+        """For each neuron, a factor of at most 1. Neurons can cancel only if they are alike, so what they add to the
+        right logit is summed over those with one output but for its scale, and then over those of one component
+        and purity."""
+        effects, direction = centred * slope, np.random.default_rng(0).standard_normal(len(centred))
+        signature = np.nan_to_num(np.abs(direction.astype(centred.dtype) @ centred) / _root_mean_square(centred))
+        as_twins = _share_left(
+            effects, np.rint(signature * TWIN_RESOLUTION) * len(self.waves.spectra) + self.waves.component
+        )
+        bins = self.waves.component * (PURITY_BINS + 1) + (self.waves.purity * PURITY_BINS + 0.499).astype(int)
+        return as_twins * _share_left(effects * as_twins.astype(effects.dtype), bins)
 
-        Neurons can cancel only if they are alike, so effects are summed over those of one component and purity.
-        """
-        kinds = self.waves.component * (PURITY_BINS + 1) + (self.waves.purity * PURITY_BINS + 0.499).astype(int)
-        order = np.argsort(kinds, kind="stable")
-        _, starts, kind = np.unique(kinds[order], return_index=True, return_inverse=True)
+
+def _share_left(effects: Values, kinds: Floats | Ints) -> Floats:
+    order = np.argsort(kinds, kind="stable")
+    _, starts, kind = np.unique(kinds[order], return_index=True, return_inverse=True)
+    factors = np.ones(len(kinds))
+    if len(starts) < len(kinds):
         summed = _root_mean_square(np.add.reduceat(effects.take(order, axis=1), starts, axis=1))
         independent = np.sqrt(np.bincount(kind, _root_mean_square(effects)[order] ** 2))
-        factors = np.empty(len(kinds))
         factors[order] = np.minimum(1, np.nan_to_num(summed / (CANCELLING * independent), nan=1))[kind]
-        return factors
+    return factors
 
 
 def sensed(frame: Frame) -> tuple[Ints, Ints]:

@@ -15,11 +15,10 @@ from grokcheck.networks.evaluation import Table, Tally
 from grokcheck.networks.mlp import BLOCK
 from grokcheck.support.backends import Array, Ints
 from grokcheck.support.progress import track
-from grokcheck.views.logits import Logits, LogitSums
+from grokcheck.views.logits import KEPT, Logits, LogitSums
 from grokcheck.views.moments import Grouping, Moments, Sums
 
 DRAWN = 2**17  # inputs, where there are too many to try them all
-REPEATED = 48  # inputs that a user's code is asked again at the end
 _OUTPUT = -1  # in the place of an input's index
 Reader = Callable[[slice | Ints, Values], None]  # gets each block's places in the table, and its logits
 
@@ -121,7 +120,8 @@ def _called(model: Model, tally: Tally, watcher: _Watcher) -> Iterator[tuple[Int
     if watcher.frame and watcher.edits and tally.listed is None:
         wanted[np.ix_(*watcher.frame.tokens)] = True
     places = np.flatnonzero(wanted)
-    repeated = np.unique(np.random.default_rng(0).choice(places, REPEATED))
+    count = min(len(places), model.repeats, max(64, KEPT // model.classes)) if model.epsilon else 0
+    repeated = np.sort(np.random.default_rng(0).choice(places, count, replace=False))
     earlier = []
     for block in model.batches(places):
         inputs = tally.inputs(block)
@@ -129,5 +129,7 @@ def _called(model: Model, tally: Tally, watcher: _Watcher) -> Iterator[tuple[Int
         logits = model.logits(inputs, watcher.edits)
         earlier.append(logits[np.searchsorted(block, repeated[(repeated >= block[0]) & (repeated <= block[-1])])])
         yield block, logits
-    if model.epsilon is not None and len(repeated) > 1:  # a large batch may show what the probe's small one did not
-        require_same(np.concatenate(earlier)[::-1], model.logits(tally.inputs(repeated[::-1])), model.epsilon)
+    if model.epsilon and count > 1:  # this may show what the probe's few inputs and small batches did not
+        order = np.random.default_rng(0).permutation(count)
+        again = [model.logits(tally.inputs(block)) for block in model.batches(repeated[order])]
+        require_same(np.concatenate(earlier)[order], np.concatenate(again), model.epsilon)
