@@ -19,6 +19,7 @@ from grokcheck.views.logits import KEPT, Logits, LogitSums
 from grokcheck.views.moments import Grouping, Moments, Sums
 
 DRAWN = 2**17  # inputs, where there are too many to try them all
+SMALL_BATCH = 24
 _OUTPUT = -1  # in the place of an input's index
 Reader = Callable[[slice | Ints, Values], None]  # gets each block's places in the table, and its logits
 
@@ -129,7 +130,8 @@ def _called(model: Model, tally: Tally, watcher: _Watcher) -> Iterator[tuple[Int
         logits = model.logits(inputs, watcher.edits)
         earlier.append(logits[np.searchsorted(block, repeated[(repeated >= block[0]) & (repeated <= block[-1])])])
         yield block, logits
-    if model.epsilon and count > 1:  # this may show what the probe's few inputs and small batches did not
+    if model.epsilon and count > 3:  # this may show what the probe's few inputs and small batches did not
         order = np.random.default_rng(0).permutation(count)
-        again = [model.logits(tally.inputs(block)) for block in model.batches(repeated[order])]
+        few, others = np.split(repeated[order], [min(SMALL_BATCH, count // 2)])
+        again = [model.logits(tally.inputs(block)) for block in (few, *model.batches(others))]
         require_same(np.concatenate(earlier)[order], np.concatenate(again), model.epsilon)
