@@ -3,6 +3,7 @@
 A job is a function, or a command as a list of arguments to Python.
 """
 
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -172,6 +173,22 @@ def transformer(p):
     layer = nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
     module = nn.Sequential(nn.Embedding(p + 1, 128), layer, nn.Linear(128, p)).eval()
     return lambda: grokcheck.check(module, p=p, inputs="a b p"), lambda: baselines.bare_forward(module, p)
+
+
+@case("Built-in transformer, every pair", "torch's encoder layer", {"p": 113})
+def built_in_transformer(p):
+    from torch import nn
+
+    from grokcheck.models.loading import from_checkpoint
+    from grokcheck.options import ModelOptions
+    from grokcheck.readers.checkpoints import Checkpoint
+
+    layer = nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
+    module = nn.Sequential(OrderedDict(embed=nn.Embedding(p + 1, 128), block0=layer, head=nn.Linear(128, p))).eval()
+    checkpoint = Checkpoint({name: x.numpy() for name, x in module.state_dict().items()}, "")
+    declared = {"activation": "relu", "heads": 4, "arguments": {"norm_first": False, "positions": "none"}}
+    ours = from_checkpoint(checkpoint, ModelOptions(architecture="transformer", inputs="a b p", **declared)).model
+    return lambda: baselines.bare_forward(ours, p), lambda: baselines.bare_forward(module, p)
 
 
 @case("Ten training steps", "plain PyTorch", *nets((23, 128), (60, 300), (97, 512, 2.5), (251, 1024, 3)))

@@ -132,6 +132,7 @@ class Slotted:
         {"config": GPTConfig()},
         {"cfg": {"model": Slotted()}},
         {"n_heads": 2},
+        {"cfg": {"n_head": 2.0, "ln_eps": "1e-5"}},
         "config.json",
         "m.json",
     ],
@@ -174,6 +175,29 @@ def test_refusals(config, extra, options, message):
     torch.save({"model": nanogpt()[0] | extra, "config": config}, "m.pt")
     with pytest.raises(InputError, match=message):
         grokcheck.check("m.pt", **GPT | {"heads": 2} | options)
+
+
+def test_stored_rotary_frequencies_are_used():
+    state = {name: x for name, x in nanogpt()[0].items() if "wpe" not in name}
+    torch.save(state, "m.pt")
+    torch.save(state | {"rope.inv_freq": 7.0 ** -(torch.arange(3) / 3)}, "stored.pt")
+
+    def logits(file, **more):
+        return logits_read(file, TOKENS, **GPT, heads=2, arguments={"positions": "rotary"} | more)
+
+    torch.testing.assert_close(logits("stored.pt"), logits("m.pt", rotary_base=7), atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(logits("stored.pt"), logits("m.pt"), atol=0.01)
+
+
+def test_a_lone_block_needs_no_prefix():
+    names = ("q_proj", "k_proj", "v_proj", "out_proj")
+    shapes = {f"{name}__weight": (4, 4) for name in names}
+    table, at, q, k, v, out, u = weights(
+        token_embedding__weight=(P + 1, 4), pos=(3, 4), **shapes, output__weight=(P, 4)
+    )
+    x = table[TOKENS] + at
+    x = x + F.scaled_dot_product_attention(x @ q.T, x @ k.T, x @ v.T) @ out.T
+    assert_reads_as(x[:, -1] @ u.T, architecture="transformer", heads=1, inputs="a b p")
 
 
 def test_a_nanogpt_without_norm_weights_must_say_whether_it_has_norms():
@@ -234,8 +258,9 @@ def test_an_embedding_for_each_operand(names, joined):
     )
 
 
-def test_a_table_of_positions_is_not_the_second_operands():
-    weights(tok_emb=(P, 5), pos_emb=(P, 5), W=(5, 20), W_U=(20, P))
+@pytest.mark.parametrize("tables", [("tok_emb", "pos_emb"), ("W_x",)], ids=["positions", "recurrent"])
+def test_other_tables_are_not_the_operands_embeddings(tables):
+    weights(**dict.fromkeys(tables, (P, 5)), W_h=(5, 5), W_out=(5, P))
     with pytest.raises(InputError, match="two weight matrices"):
         grokcheck.check("m.pt", activation="relu")
 
@@ -243,7 +268,9 @@ def test_a_table_of_positions_is_not_the_second_operands():
 @pytest.mark.parametrize("classes", [P, P + 1])
 def test_a_spare_token(classes):
     table, w, u = weights(embed__weight=(P + 1, 5), fc1__weight=(20, 10), fc2__weight=(classes, 20))
-    assert_reads_as(F.silu(table[TOKENS[:, :2]].flatten(1) @ w.T) @ u.T, activation="silu", p=P)
+    assert_reads_as(
+        F.silu(table[TOKENS[:, :2]].flatten(1) @ w.T) @ u.T, activation="silu", p=P if classes > P else None
+    )
     table, w, b, u = weights(embed__weight=(P + 1, 5), fc1__weight=(20, 15), fc1__bias=20, fc2__weight=(classes, 20))
     assert_reads_as((table[TOKENS].flatten(1) @ w.T + b).relu() @ u.T, activation="relu", inputs="a b p")
     w, u = weights(fc1__weight=(20, 2 * P + 2), fc2__weight=(classes, 20))

@@ -20,7 +20,7 @@ from grokcheck.support import files
 from grokcheck.support.backends import Floats
 from grokcheck.training.run import is_run, load_run
 
-__all__ = ["Loaded", "from_checkpoint", "load_model", "load_state"]
+__all__ = ["Loaded", "from_checkpoint", "load_model", "load_state", "with_config_beside"]
 
 
 @dataclass
@@ -49,8 +49,11 @@ def load_model(file: files.PathLike | None, options: ModelOptions) -> Loaded:
     return replace(loaded, about={"file": str(path), "sha256": files.sha256(path)} | loaded.about)
 
 
-def from_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Loaded:
-    """The step after reading, for one of many snapshots. It touches no file but a factory's."""
+def from_checkpoint(checkpoint: Checkpoint, options: ModelOptions, *, doubting: bool = True) -> Loaded:
+    """The step after reading, for one of many snapshots. It touches no file but a factory's.
+
+    `doubting` tries a layout's defaults against their rivals, which is most of the cost. Once a run is enough.
+    """
     _require_consistent(options)
     about = {"snapshot": checkpoint.snapshot} if checkpoint.snapshot else {}
     if checkpoint.table is not None:
@@ -61,12 +64,20 @@ def from_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Loaded:
         loaded = _own_class(options, checkpoint.config)
         load_state(loaded.model, checkpoint.state)
         return replace(loaded, about=loaded.about | about)
-    built, settings = read_layout(checkpoint.state, checkpoint.config, options)
+    built, settings = read_layout(checkpoint.state, checkpoint.config, options, doubting)
     described: dict[str, Any] = {"activation": settings.pop("activation", None)}
     if options.architecture or settings:
         described |= {"architecture": options.architecture or "mlp", "arguments": settings}
     is_transformer = options.architecture in FAMILIES
     return Loaded(built.model, built.p, built.inputs, built.embedding, about | described, is_transformer)
+
+
+def with_config_beside(checkpoint: Checkpoint, path: Path, options: ModelOptions, always: bool = False) -> Checkpoint:
+    """A built-in transformer whose file stores no config takes the one that lies beside it."""
+    wanted = always or (options.architecture in FAMILIES and (options.arguments or {}).get("config", True))
+    if not wanted or checkpoint.config.describes_a_model or not (config := configs.beside(path)).tables:
+        return checkpoint
+    return replace(checkpoint, config=replace(config, tables=checkpoint.config.tables + config.tables))
 
 
 def _require_consistent(options: ModelOptions) -> None:
@@ -100,14 +111,11 @@ def _from_run(path: Path, options: ModelOptions) -> Loaded:
 
 def _from_file(path: Path, options: ModelOptions, in_folder: bool = False) -> Loaded:
     checkpoint = read_checkpoint(path, None if options.snapshot is None else str(options.snapshot))
-    about = {}
     with _naming(path):
-        wanted = in_folder or (options.architecture in FAMILIES and (options.arguments or {}).get("config", True))
-        if wanted and not checkpoint.config.describes_a_model and (config := configs.beside(path)).tables:
-            checkpoint = replace(checkpoint, config=replace(config, tables=checkpoint.config.tables + config.tables))
-            about["config"] = config.source
+        configured = with_config_beside(checkpoint, path, options, in_folder)
+        about = {} if configured is checkpoint else {"config": configured.config.source}
         try:
-            loaded = from_checkpoint(checkpoint, options)
+            loaded = from_checkpoint(configured, options)
         except InputError as error:
             if options.factory or options.architecture or not pretrained.is_part_of_a_folder(path):
                 raise

@@ -143,11 +143,15 @@ class _Assembly:
                 raise InputError(f"its rotary tables {block.turns[0].shape} do not fit these tokens and positions")
             return Rotary(cos, sin, pairs=np.array_equal(sin[:, ::2], sin[:, 1::2]))
         if not kind.startswith("rotary"):
+            if block.frequencies is not None:
+                raise InputError(f"positions are {kind}, but the file has the frequencies of rotary ones")
             return None
         if size % 2:
             raise InputError(f"rotary positions need heads of even size, not {size}")
         self.settings.require_size("rotary_dim", size)
         angles, pairs = self._angles(size, self._get("rotary_base")), kind == "rotary-pairs"
+        if block.frequencies is not None:
+            angles = np.outer(np.arange(self.length), block.frequencies)
         angles = angles.repeat(2, axis=1) if pairs else np.tile(angles, 2)
         cos, sin = (wave(angles).astype(np.promote_types(self.stack.tokens.dtype, "f4")) for wave in (np.cos, np.sin))
         return Rotary(cos, sin, pairs)

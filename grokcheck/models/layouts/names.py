@@ -34,7 +34,8 @@ def embeddings(matrices: State) -> list[str]:
         differences = [pair for pair in zip(first, second, strict=False) if pair[0] != pair[1]]
         if len(first) == len(second) and len(differences) == 1 and differences[0] in _OPERANDS:
             return named
-    return named if len(named) == 1 else []
+    shared = [name for name in named if not re.search(r"w_?[xy](\.weight)?$", name.lower())]  # an RNN has a W_x too
+    return shared if len(shared) == 1 else []
 
 
 def _words(name: str) -> list[str]:

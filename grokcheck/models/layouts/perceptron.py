@@ -74,7 +74,7 @@ def read_perceptron(state: State, deep: bool, settings: Settings, options: Model
         fed = options if fed_tokens else replace(options, inputs="a b")
         p, inputs = prompt(fed, p, reading.ids, None)
         return Built(_module(columns, weights, biases, activation), p, inputs, None if spare else _rows(tables, p))
-    p = p or reading.ids
+    p = p or min(reading.ids, reading.classes)
     w_in = np.hstack([x[:, :p] for x in (columns[:1] if columns[0] is columns[1] else columns)])
     return Built(MLP(w_in, weights[1], *biases, activation=activation, p=p), p, embedding=_rows(tables, p))
 

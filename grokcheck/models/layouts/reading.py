@@ -30,12 +30,15 @@ _RIVALS: dict[str, dict[str, Setting]] = {
 }
 
 
-def read_layout(state: State, config: Config, options: ModelOptions) -> tuple[Built, dict[str, Setting]]:
+def read_layout(
+    state: State, config: Config, options: ModelOptions, doubting: bool
+) -> tuple[Built, dict[str, Setting]]:
     """The model, and the settings that it was built with."""
     settings = Settings(options, config)
     built = _build(state, settings, options)
     settings.require_all_used()
-    _require_no_doubt(built, state, settings, options)
+    if doubting:
+        _require_no_doubt(built, state, settings, options)
     return built, settings.used
 
 

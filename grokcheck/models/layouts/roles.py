@@ -112,6 +112,8 @@ class Roles:
             return "layernorm_0"
         if role == "ln2" and any(self._plays(name, "layernorm_1") for name in names):
             return "layernorm_1"
+        if role == "out" and not any(self._plays(name, MATRICES["out"]) for name in names):
+            return "out_proj"  # which is otherwise the head, beside a lone block
         return (MATRICES | VECTORS)[role]
 
     def _plays(self, name: str, pattern: str) -> bool:

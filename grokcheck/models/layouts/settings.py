@@ -185,7 +185,7 @@ class Settings:
         if isinstance(value, str):
             meant = next((x for text, x in key.spellings.items() if re.fullmatch(text, value.lower())), value.lower())
         try:
-            return key.read(name, meant)
+            return key.read(name, _as_number(meant))
         except InputError as error:
             if name in self.given and name == "activation":  # the user has written out what the config only names
                 return None
@@ -193,6 +193,13 @@ class Settings:
 
     def _not_implemented(self, key: str, value: Setting) -> InputError:
         return InputError(f"{self.config.source} has {key} = {value!r}, which no built-in layout has; {USE_MODEL}")
+
+
+def _as_number(value: Setting) -> Setting:
+    """YAML reads 1e-5 as text, and a table of runs writes 4 as 4.0."""
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?(e[-+]?\d+)?", value):
+        value = float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _counts(key: str, table: Mapping[str, Setting]) -> bool:

@@ -20,6 +20,7 @@ class Layers:
     out: Found
     heads: int | None  # where shapes show it
     turns: tuple[Weights, Weights] | None  # stored cosines and sines of rotary positions
+    frequencies: Weights | None  # or their stored angles for each step
     up: Found | None
     gate: Found | None
     down: Found | None
@@ -88,10 +89,10 @@ class _Reader:
         heads = None if len(shape) == 2 else shape[1] if stored[0].name.endswith("kernel") else shape[0]
         out = self._output(roles.need("out", prefix), sizes[0] // (3 if fused else 1), heads)
         cos, sin = roles.buffer("rotary_cos", prefix), roles.buffer("rotary_sin", prefix)
-        turns = (cos, sin) if cos is not None and sin is not None and cos.shape == sin.shape else None
+        turns = (cos, sin) if cos is not None and sin is not None and cos.ndim == 2 == sin.ndim else None
         up, gate, down = self._mlp(prefix)
         first, second = self.norm("ln1", prefix), self.norm("ln2", prefix) if up else None
-        return Layers(qkv, out, heads, turns, up, gate, down, first, second)
+        return Layers(qkv, out, heads, turns, roles.buffer("inv_freq", prefix), up, gate, down, first, second)
 
     def norm(self, role: str, prefix: str | None) -> Found | None:
         found = self.roles.take(role, prefix)
