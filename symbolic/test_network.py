@@ -77,3 +77,7 @@ def test_the_operation_decides_the_lock_and_the_change_of_variables():
 
 def test_gcd_evaluates_only_once_the_parity_is_known():
     assert (Gcd(2, 2 * r), Gcd(2, 2 * r + 1), Gcd(2, r).func) == (2, 1, Gcd)
+
+
+def test_half_turns_come_out_of_a_sine():
+    assert kernel.without_half_turns(sin(pi * m * (2 * p + 1) / p), p) == sin(pi * m / p)

@@ -52,6 +52,7 @@ def test_gelu_is_enclosed():
     [
         {"activation": "z^2 + z^4"},
         {"activation": "(z + 1)^3", "op": "a-b"},
+        {"activation": "(z^2 + pi)^3"},
         {"activation": "tanh(z + 1)"},
         {"activation": "relu(z - 1/2)", "op": "a+b-c"},
     ],

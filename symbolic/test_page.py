@@ -89,6 +89,10 @@ def test_a_pitfall_prints_its_derived_correction(paper):
     assert squeezed(r"expect $D(m) = \delta_m$") in half
 
 
+def test_a_proof_prints_the_identity_that_it_uses(paper):
+    assert squeezed(r"$2 \cos^{2} C$ is $1 + \cos(2 C)$") in squeezed(paper.proof(paper.derivation["variance"]))
+
+
 def test_a_step_prints_the_hypotheses_that_its_theorem_lacks(paper):
     assert squeezed(r"D(m) = 0 \quad \text{if } p \nmid m") in squeezed(paper.proof(paper.derivation["kronecker"]))
 

@@ -172,6 +172,8 @@ def test_a_step_must_meet_the_hypotheses_of_those_it_uses():
     assert using(Equals(m, 3 * p))
     assert not any((using(), using(~Divides(p, m)), using(Divides(p, 2 * m)), using(Equals(m, k))))
     assert not using(Divides(p, m), step=replace(crest, symbolic=False))
+    cases = (crest, crest.at({m: k}))
+    assert not proof.identity("", sin(x) ** 2 + cos(x) ** 2, 1, 1, "", uses=cases).holds, "these are not opposites"
     assert not using(kernel.CYCLE, Equals(N, p + 1), step=kernel.kronecker().main)
 
 

@@ -142,6 +142,16 @@ def test_misuse(call, message):
         call()
 
 
+@pytest.mark.parametrize("text", ["gelu(gelu(gelu(z)))", "(z^2 + z + pi + sqrt(2) + exp(1))^12"])
+def test_what_would_expand_hugely_is_enclosed_instead(text):
+    assert construct(5, 5, activation=text).neuron.signal == pytest.approx(float(_signal_on_a_grid(text)), rel=1e-9)
+
+
+def _signal_on_a_grid(text):
+    first, second = np.meshgrid(*[np.arange(64) * np.pi / 32] * 2)
+    return np.mean(activation_of(text)(np, np.cos(first) + np.cos(second)) * np.cos(first + second))
+
+
 def test_a_derivation_leaves_flints_precision_alone():
     before = ctx.prec
     assert construct(5, 5, activation="silu(z + 1/7)").neuron.variance > 0

@@ -1,6 +1,7 @@
 """An activation as a SymPy expression in z. The text is parsed, and never run."""
 
 import ast
+import math
 import operator
 from collections.abc import Callable, Mapping
 from functools import lru_cache, reduce
@@ -14,6 +15,8 @@ from grokcheck.errors import InputError, unknown
 Expr = Any  # SymPy has no type annotations
 z = sp.Symbol("z", real=True)
 MAX_LENGTH, MAX_DEGREE, MAX_CALLS = 200, 24, 6
+MAX_EXPANDED = 200  # terms, where like ones cannot be collected
+MAX_IRRATIONAL = 32  # terms of a polynomial with such coefficients as pi, each of which a closed form must carry
 SMALLEST, LARGEST = 1e-12, 1e12  # a number in the text, unless it is 0
 
 
@@ -119,18 +122,25 @@ def _convert(node: ast.expr) -> Expr:
 
 def evaluate(formula: Expr, at: Any, rules: Mapping[Any, Callable[..., Any]], number: Callable[[Expr], Any]) -> Any:
     """The formula in another arithmetic: `rules` has its functions and powers, and `number` its constants."""
-    if formula == z:
-        return at
-    if not formula.has(z):
-        return number(formula)
-    if formula.is_Pow and not formula.exp.has(z):
-        return rules[sp.Pow](evaluate(formula.base, at, rules, number), formula.exp)
-    arguments = [evaluate(argument, at, rules, number) for argument in formula.args]
-    if formula.is_Add or formula.is_Mul:
-        return reduce(rules.get(formula.func, operator.add if formula.is_Add else operator.mul), arguments)
-    if formula.func not in rules:
-        raise InputError(f"cannot evaluate {formula}")
-    return rules[formula.func](*arguments)
+    known = {z: at}  # an activation of an activation repeats its parts
+
+    def value(part: Expr) -> Any:
+        if part not in known:
+            known[part] = work_out(part)
+        return known[part]
+
+    def work_out(part: Expr) -> Any:
+        if not part.has(z):
+            return number(part)
+        if part.is_Pow and not part.exp.has(z):
+            return rules[sp.Pow](value(part.base), part.exp)
+        if part.is_Add or part.is_Mul:
+            return reduce(rules.get(part.func, operator.add if part.is_Add else operator.mul), map(value, part.args))
+        if part.func not in rules or part.is_Pow:
+            raise InputError(f"cannot evaluate {part}")
+        return rules[part.func](*map(value, part.args))
+
+    return value(formula)
 
 
 def pieces(formula: Expr, low: Expr, high: Expr) -> list[Piece]:
@@ -151,6 +161,21 @@ def pieces(formula: Expr, low: Expr, high: Expr) -> list[Piece]:
     return found
 
 
+def is_expandable(formula: Expr) -> bool:
+    """Would multiplying it out stay small? A polynomial with rational coefficients always does."""
+
+    def terms(part: Expr) -> int:
+        counts = list(map(terms, part.args))
+        if part.is_Pow and part.exp.is_Integer:
+            return math.comb(counts[0] + abs(int(part.exp)) - 1, counts[0] - 1)
+        return math.prod(counts) if part.is_Mul else max(1, sum(counts))
+
+    rational = all(part.is_Rational for part in sp.preorder_traversal(formula) if part.is_number)
+    if formula.is_polynomial(z):
+        return rational or terms(formula) <= MAX_IRRATIONAL
+    return terms(formula) <= MAX_EXPANDED
+
+
 def coefficients(formula: Expr) -> list[Expr] | None:
-    """Those of 1, z, z^2, ..., or None if the formula is no polynomial."""
-    return sp.Poly(formula, z).all_coeffs()[::-1] if formula.is_polynomial(z) else None
+    """Those of 1, z, z^2, ..., or None if the formula is no polynomial that can be multiplied out."""
+    return sp.Poly(formula, z).all_coeffs()[::-1] if formula.is_polynomial(z) and is_expandable(formula) else None

@@ -12,7 +12,7 @@ from grokcheck.errors import InputError
 from grokcheck.neurons import balls
 from grokcheck.neurons.balls import Ball
 from grokcheck.neurons.enclosures import enclose, power_moments
-from grokcheck.neurons.formula import Expr, Piece, coefficients, pieces, z
+from grokcheck.neurons.formula import Expr, Piece, coefficients, is_expandable, pieces, z
 from grokcheck.neurons.laurent import cosines, most_terms
 
 FLOAT_DIGITS = 30
@@ -72,7 +72,7 @@ class Moment:
 def moment(function: Expr, harmonics: tuple[int, ...]) -> Moment:
     """Adding pi to every angle turns z round and multiplies the wave by (-1)^(sum of h), so one parity counts."""
     n = len(harmonics)
-    part = sp.expand((function + (-1) ** abs(sum(harmonics)) * function.subs(z, -z)) / 2, power_exp=False, log=False)
+    part = _expanded((function + (-1) ** abs(sum(harmonics)) * function.subs(z, -z)) / 2)
     parts = [Piece(low, high, _simplest(formula)) for low, high, formula in pieces(part, -n, n)]
     if len({piece.formula for piece in parts}) == 1:
         part = parts[0].formula
@@ -88,10 +88,14 @@ def moment(function: Expr, harmonics: tuple[int, ...]) -> Moment:
         return Moment(part, route, Value.of(enclose(parts, harmonics)))
 
 
+def _expanded(formula: Expr) -> Expr:
+    return sp.expand(formula, power_exp=False, log=False) if is_expandable(formula) else formula
+
+
 def _simplest(formula: Expr) -> Expr:
     """Expanded, and a polynomial if it is one in disguise, as the even part of 1 / (1 + exp(-z)) is."""
-    formula = sp.expand(formula, power_exp=False, log=False)
-    if formula.has(sp.exp) and sp.count_ops(formula) < 40:
+    formula = _expanded(formula)
+    if formula.has(sp.exp) and is_expandable(formula) and sp.count_ops(formula) < 40:
         cancelled = sp.cancel(sp.together(formula.rewrite(sp.tanh, sp.exp)))
         return sp.expand(cancelled) if cancelled.is_polynomial(z) else formula
     return formula
@@ -129,7 +133,7 @@ class Constants:
     @cached_property
     def polynomial(self) -> list[Expr] | None:
         """The activation's coefficients, if it is a polynomial that is small enough to expand."""
-        found = coefficients(self.formula)
+        found = coefficients(self.formula) if is_expandable(self.formula**2 + self.formula.subs(z, -z) ** 2) else None
         return found if found is not None and most_terms(len(found) - 1, self.operands) <= MAX_TERMS else None
 
     @property

@@ -46,11 +46,11 @@ def _counted(ansatz: Ansatz) -> Cosines:
     for steps, coefficient in enumerate(coefficients(ansatz.formula) or ()):
         for end, count in walks.items() if coefficient else ():
             form = max((*end, 1), (*(-x for x in end), -1))
-            amplitudes[form] += scale * coefficient * sp.Rational(count, 2**steps)
+            amplitudes[form] += coefficient * sp.Rational(count, 2**steps)
         earlier, walks = walks, defaultdict(int)
         for (end, count), axis, move in itertools.product(earlier.items(), range(ansatz.arity), (1, -1)):
             walks[(*end[:axis], end[axis] + move, *end[axis + 1 :])] += count
-    return {form: size for form, size in amplitudes.items() if size != 0}
+    return {form: scale * size for form, size in amplitudes.items() if size != 0}
 
 
 @lru_cache

@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 
 import sympy as sp
 
-from grokcheck.neurons.laurent import combine, cosines
+from grokcheck.neurons.laurent import combine, cosines, total
 from grokcheck.theory.ansatz import Ansatz
 from grokcheck.theory.expansion import mean_of_terms, variance_of_terms
 from grokcheck.theory.integrals import no_signal, signal, wave
@@ -121,10 +121,11 @@ def variance(ansatz: Ansatz) -> Theorem:
     names = [
         named(name, ansatz.scale**2 * (energy - height**2) / 2) for name, energy in zip("VR", energies, strict=True)
     ]
+    doubled = 2 * sp.cos(C) ** 2
     general = identity(
-        f"Since {inline(2 * sp.cos(C) ** 2)} is {inline(1 + sp.cos(2 * C))}, the argument for the mean applies to "
-        f"{inline(ansatz.g**2)} too. Let ${definition(names[0])}$ and ${definition(names[1])}$. Subtracting the "
-        "squared mean gives",
+        f"Since {inline(doubled)} is {inline(total(cosines(doubled, (C,)), (C,)))}, the argument for the mean "
+        f"applies to {inline(ansatz.g**2)} too. Let ${definition(names[0])}$ and ${definition(names[1])}$. "
+        "Subtracting the squared mean gives",
         left,
         _averaged(ansatz, 2) - _averaged(ansatz, 1) ** 2,
         names[0] + names[1] * ripple_wave,
