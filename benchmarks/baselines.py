@@ -20,6 +20,24 @@ def tr8_derivation(abstract=False):
     return signatures, sp.Sum(sp.simplify(mean.subs(c, a + b)), (j, 1, n)).doit() / n
 
 
+def neuron_constants(activation):
+    """S, V and R by adaptive quadrature over a quarter of the torus, to scipy's default tolerance."""
+    import math
+
+    from scipy.integrate import dblquad
+
+    s = {"relu": lambda z: max(z, 0), "gelu": lambda z: z * (1 + math.erf(z / math.sqrt(2))) / 2}[activation]
+
+    def mean(power, h):
+        def integrand(u, v):
+            return s(math.cos(u) + math.cos(v)) ** power * math.cos(h * u) * math.cos(h * v)
+
+        return dblquad(integrand, 0, math.pi, 0, math.pi)[0] / math.pi**2
+
+    signal = mean(1, 1)
+    return signal, *(mean(2, h) / (2 * signal**2) - 0.5 for h in (0, 2))
+
+
 def dense_margin(w_in, w_out):
     """One-hots through both layers in float64, some rows of the table at a time."""
     import numpy as np

@@ -23,7 +23,9 @@ class Case:
 
     @property
     def label(self) -> str:
-        return ", ".join(f"{name}={value:,}" for name, value in self.size.items())
+        return ", ".join(
+            f"{name}={value if isinstance(value, str) else format(value, ',')}" for name, value in self.size.items()
+        )
 
 
 CASES: list[Case] = []
@@ -114,6 +116,31 @@ def four_theorems(abstract=False):
 @case("Four theorems", "the same, with t as one symbol")
 def four_theorems_abstract():
     return four_theorems(abstract=True)
+
+
+@case(
+    "A neuron's constants",
+    "scipy's dblquad, with no proved error",
+    *({"activation": x} for x in ("relu", "gelu")),
+    goal=None,
+)
+def neuron_constants(activation):
+    import sympy
+
+    from grokcheck.neurons import formula, moments
+
+    def ours():
+        moments.moment.cache_clear()
+        sympy.core.cache.clear_cache()
+        constants = moments.Constants(formula.parse(activation), 2)
+        return constants.variance, constants.ripple
+
+    return ours, lambda: baselines.neuron_constants(activation)
+
+
+@case("`derive`", "", *({"activation": x} for x in ("z^2", "relu", "gelu", "relu(z+1/2)")))
+def cli_derive_neuron(activation):
+    return cli("derive", "--activation", activation), None
 
 
 @case("Analytic logits", "dense forward pass", *nets((23, 460), (97, 4000), (210, 4100)))
