@@ -8,7 +8,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import grokcheck
-from grokcheck import figures, save_report
+from grokcheck import Report, Result, figures, save_report
+from grokcheck.reports.listing import Listing
 from tests.helpers import circles, log, perfect
 
 AWKWARD = 'a_b #1 %x &$y^~{z}\\input{gone}<>|"`--[é]漢😀' + "W" * 80
@@ -34,7 +35,38 @@ def test_a_check_report_keeps_text_as_text(cli, typeset, memoriser):
     Path("my 100% $report.tex").rename("r.tex")
     text = re.sub(r"\s", "", typeset("r.tex"))
     assert "a_b#1%x&$y^~{z}\\input{gone}<>|" in text
-    assert all(part in text for part in ("<U+6F22>", "--report", "FAILED", "Certificate", "sha256", "Figure6"))
+    assert all(part in text for part in ("<U+6F22>", "--report", "FAILED", "Certificate", "SHA-256", "Figure6"))
+
+
+def test_a_report_has_names_and_no_local_path(cli, typeset, grokked):
+    folder = Path("someone's files").resolve()
+    folder.mkdir()
+    grokked.save(folder / "run.safetensors")
+    cli("check", folder / "run.safetensors", f"--report={folder}/r.tex", "--waive", "fourier=see /home/me/why.txt")
+    text = " ".join(typeset(folder / "r.tex").split())
+    assert all(
+        x in text for x in ("Inverse participation ratio", "Restricted loss", "check run.safetensors", "why.txt")
+    )
+    assert not re.findall(r"someone|/home|\bipr\b|[a-z]_[a-z]", text)
+    assert Path.cwd().name not in text
+
+
+def test_files_of_one_name_keep_the_folders_that_tell_them_apart():
+    subjects = ["/data/me/a/log.csv", "/data/me/b/log.csv", "C:\\Users\\me\\c.csv", "../up/d.csv", "runs/e.csv", "a/b"]
+    listing = Listing(Report([Result("x", "pass", subject=subject) for subject in subjects]))
+    assert list(map(listing.shorten, subjects)) == ["a/log.csv", "b/log.csv", "c.csv", "d.csv", "runs/e.csv", "a/b"]
+    assert listing.shorten("1/2 at https://example.org/x/y") == "1/2 at https://example.org/x/y"
+
+
+def test_no_heading_is_stranded(typeset):
+    """Each report is one row longer, so that every heading comes to the foot of a page."""
+    headings, pages = ("Metrics", "Provenance", "second", "These describe"), []
+    for rows in range(24, 56, 2):
+        results = [Result(f"check.{n}", "pass", message="fine", subject="first") for n in range(rows)]
+        report = Report([*results, Result("last", "pass", subject="second")], {"gini": 1.0}, {"p": 5, "op": "a+b"})
+        pages += typeset(save_report(report, "r.tex")).split("\f")[:-1]
+    last_lines = [[line.strip() for line in page.splitlines() if line.strip()][-2] for page in pages]
+    assert not [line for line in last_lines if line.startswith((*headings, "Check "))]
 
 
 def test_other_reports(typeset):

@@ -12,6 +12,7 @@ from grokcheck.certificates.certificate import rounded_down
 from grokcheck.checks.data import Dataset
 from grokcheck.checks.outcomes import Curve
 from grokcheck.reports import documents, keys, tex
+from grokcheck.reports.listing import Listing
 from grokcheck.results import Report
 from grokcheck.support import outputs
 from grokcheck.version import __version__
@@ -48,8 +49,10 @@ def _source(report: Report, pictures: list[tuple[str, str]], *, fragment: bool =
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
+    listing = Listing(report)
     environment.filters |= {
-        "text": tex.text,
+        "text": lambda text: tex.text(listing.shorten(text)),
+        "rows": listing.rows,
         "value": tex.value,
         "keyed": keys.keyed,
         "bound": rounded_down,
@@ -82,6 +85,7 @@ def _drawings(report: Report) -> list[Drawing]:
     from grokcheck.reports import figures
 
     drawings: list[Drawing] = []
+    listing = Listing(report)
     for name, source in list(report.sources.items())[:MAX_SUBJECTS_DRAWN]:
         found: list[Drawing] = []
         if isinstance(source, Subject):
@@ -100,7 +104,7 @@ def _drawings(report: Report) -> list[Drawing]:
                 "corrupted": [(figures.table, "A run with corrupted labels, judged by the true ones.")],
             }
             found = [(partial(f, item), text) for key, item in source.shown.items() for f, text in wanted[key]]
-        prefix = f"{tex.text(name)}: " if len(report.sources) > 1 else ""
+        prefix = f"{tex.text(listing.shorten(name))}: " if len(report.sources) > 1 else ""
         drawings += [(draw, prefix + caption) for draw, caption in found]
     return drawings
 
