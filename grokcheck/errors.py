@@ -1,9 +1,13 @@
 """The one exception for misuse, and the argument tests that raise it."""
 
 import difflib
+import itertools
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_MAX_ITEMS = 2**23
 
 
 class InputError(ValueError):
@@ -23,6 +27,15 @@ def one_of(kind: str, given: object, known: Iterable[str]) -> str:
     if not isinstance(given, str) or given not in names:
         raise unknown(kind, given, names)
     return given
+
+
+def reusable(name: str, value: Any, most: int = _MAX_ITEMS) -> Any:
+    """A list for a generator or the like, which would be empty the second time that it is read. Else the value."""
+    if not isinstance(value, Iterator):
+        return value
+    if len(items := list(itertools.islice(value, most + 1))) > most:
+        raise InputError(f"{name} gives more than the limit of {most:,} items")
+    return items
 
 
 def integer(name: str, value: object, low: int, high: float = math.inf) -> int:

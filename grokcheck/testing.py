@@ -64,7 +64,9 @@ def parametrize_with_checks(
             raise InputError("a finished report takes no options")
         cases = [Case(result.id, lambda: model, result.subject) for result in model]
     else:
-        policy = Policy(**{key: options[key] for key in Policy.__dataclass_fields__ if options.get(key) is not None})
+        rules = [key for key in Policy.__dataclass_fields__ if options.get(key) is not None]
+        policy = Policy(**{key: options[key] for key in rules})
+        options |= {key: getattr(policy, key) for key in rules}  # a generator is spent by now
         ids = [check.id for check in policy.checks(conformance.CHECKS if construction else MODEL_CHECKS)]
         if construction:
             run = functools.partial(check_construction, construction, **options)

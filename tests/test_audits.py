@@ -195,7 +195,7 @@ def test_steps_delay_and_their_limits(grokked):
 def test_a_log_that_ends_in_nan_does_not_pass():
     report = audit_curves(log(test_acc=np.r_[log()["test_acc"][:-2], np.nan, np.nan]))
     assert (report["curve.outcome"].value, failed(report)) == ("diverged", {"curve.outcome", "curve.complete"})
-    assert audit_curves(log(test_acc=np.r_[log()["test_acc"][:-1], np.nan]))
+    assert not audit_curves(log(test_acc=np.r_[log()["test_acc"][:-1], np.nan]))
 
 
 @pytest.mark.parametrize("name", SAVED_AS)

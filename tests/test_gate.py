@@ -139,7 +139,8 @@ def test_schema_1_opens_whole():
     content = {"schema": 1, "passed": False, "strict": True, "results": [row | {"message": "m", "subject": "s"}]}
     content |= {"metrics": {"ipr": None}, "provenance": {"p": 7}}
     Path("r.json").write_text(json.dumps(content))
-    assert json.loads(save_report(load_report("r.json"), "again.json").read_text()) == content
+    again = json.loads(save_report(load_report("r.json"), "again.json").read_text())
+    assert again == content | {"seal": again["seal"]}
     Path("r.json").write_text(json.dumps(content | {"schema": 2}))
     with pytest.raises(InputError, match="later grokcheck"):
         load_report("r.json")

@@ -35,7 +35,9 @@ def interrupt(monkeypatch):
         monkeypatch.setattr(Stack, "take_step", take_step)
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    hang_up = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and so does nohup
     yield arrange
+    signal.signal(signal.SIGHUP, hang_up)
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
 
 
@@ -65,13 +67,54 @@ def test_the_command_replaces_another_run_only_by_force(cli):
     assert load_run("run").recipe.seed == 1
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_interrupted_training_keeps_its_last_step(cli, interrupt, number):
     interrupt(number)
     assert cli("train", *FLAGS, "--out", "run").status == 130
     assert (load_run("run").status, load_run("run").step) == ("interrupted", 25)
     assert cli("train", "--resume", "run", "--steps", 15, "--out", "run").status == 0
     np.testing.assert_array_equal(load_run("run").weights, train(**SMALL).weights)
+
+
+def test_training_goes_on_under_nohup(cli, interrupt):
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    interrupt(signal.SIGHUP)
+    assert cli("train", *FLAGS, "--out", "run").status == 0
+
+
+def test_a_path_through_a_missing_folder_loses_no_run_or_row(cli):
+    assert cli("train", *FLAGS, "--out", "run").status == 0
+    assert cli("train", *FLAGS, "--seed", 1, "--out", "gone/../run").status == 2
+    assert load_run("run").recipe.seed == 0
+    for seed, folder in enumerate(("runs", "gone/../runs")):
+        assert cli("sweep", *FLAGS, "--seed", seed, "--out", folder).status == 0
+    assert [row["seed"] for row in rows("runs/sweep.csv")] == ["0", "1"]
+
+
+def test_a_table_has_a_row_a_run_or_a_row_a_step(cli):
+    for seed, more, steps in ((0, [], [40]), (1, ["--history"], range(0, 41, 10)), (2, [], [40])):
+        assert cli("sweep", *FLAGS, "--seed", seed, "--op=-a-b", "--out", "runs", *more).status == 0
+        found = [(int(row["seed"]), int(row["step"])) for row in rows("runs/sweep.csv")]
+        assert found == [(earlier, step) for earlier in range(seed + 1) for step in steps]
+    shutil.copyfile("runs/sweep.csv", "alone.csv")
+    with pytest.raises(InputError, match="histories"):
+        sweep(**SMALL).to_csv("alone.csv", history=True, keep=True)
+
+
+@pytest.mark.parametrize("note", ["\n# my note", "my best run", ",more", "\nmean" + "," * 28])
+def test_a_table_with_a_note_is_the_users(note):
+    runs = sweep(**SMALL)
+    path = runs.to_csv("s.csv")
+    path.write_text(edited := path.read_text().rstrip() + note)
+    with pytest.raises(InputError, match="will not overwrite"):
+        runs.to_csv(path)
+    assert path.read_text() == edited
+
+
+def test_axes_and_neurons_may_be_generators():
+    runs = sweep(**SMALL, seed=iter([3, 4]))
+    assert [run.recipe.seed for run in runs] == [3, 4]
+    assert np.flatnonzero(resume(runs[0], steps=1, prune=iter([1, 5])).pruned).tolist() == [1, 5]
 
 
 def test_it_does_not_replace_the_finished_run(cli, interrupt):

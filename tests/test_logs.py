@@ -426,7 +426,8 @@ def test_losses_alone_are_labelled_as_that():
         "run 1": "unfitted"
     }
     near_zero_output = only | {"test_loss": np.maximum(M, 1 / 97)}
-    assert audit_curves(near_zero_output, p=97)["curve.outcome"].status == "undecided"
+    unshown = audit_curves(near_zero_output, p=97)
+    assert (unshown.exit_status, unshown["curve.outcome"].message[:23]) == (1, "not shown to be grokked")
     assert "judged on training loss" in audit_curves(only | {"eval_accuracy": Y})["curve.outcome"].message
 
 
@@ -447,3 +448,61 @@ def test_a_report_draws_each_run_of_losses_alone(cli):
     write({f"seed{seed}": {name: columns(seed=seed)[name] for name in only} for seed in (0, 1)})
     assert cli("audit-curves", "log", "--report", "r.tex").status == 0
     assert Path("r.tex").read_text().count("The logged curves") == 2
+
+
+SHORT = "step,train_acc,test_acc\n0,0,0\n100,1,.1\n200,1,.3\n300,1,1\n"
+
+
+@pytest.mark.parametrize(
+    ("tail", "outcome"),
+    [
+        ("400,1,nan\n", "diverged"),
+        ("400,1,\n", "diverged"),
+        ("400,nan,1\n", "diverged"),
+        ("nan,nan,nan\n", "diverged"),
+        ("nan,nan,nan\n" * 2, "diverged"),
+        ("350,1,nan\n", "grokked"),
+        (",,\n" * 2, "grokked"),
+    ],
+)
+def test_an_evaluation_that_was_due_is_missed(tail, outcome):
+    assert outcomes(write(SHORT + tail)) == {"log": outcome}
+
+
+@pytest.mark.parametrize("header", ["train_acc,test_acc\n", "# train_acc,test_acc\n"])
+def test_two_logs_with_no_steps_are_not_read_as_one(header):
+    with pytest.raises(InputError, match="line 6 repeats the header"):
+        audit_curves(write(header + "0,0\n1,.1\n1,.1\n1,.1\n" + header + "0,0\n1,1\n"))
+    assert audit_curves(write(header * 2 + "0,0\n1,.1\n1,.1\n1,1\n" + header))
+
+
+@pytest.mark.parametrize("form", ["%.6g", "%.4g", "%.3g", "%.2e", "%.4f", "%.18e"])
+@pytest.mark.parametrize("width", [3, 5])
+def test_an_export_of_a_run_is_that_run(grokked, form, width):
+    names = ["step", "train_acc", "test_acc", "train_loss", "test_loss"][:width]
+    table = np.transpose([grokked.history[name] for name in names])
+    moved = [np.c_[steps, table[:, 1:]] for steps in (table[:, 0] + 1, table[:, 0] // 10)]
+    thinned = [x[start::3] for x in (table, *moved) for start in (0, 2)] if width == 5 or form == "%.6g" else []
+    for copy in (table, *moved, *thinned):
+        np.savetxt("copy.csv", copy, form, ",", header=",".join(names))
+        with pytest.raises(InputError, match="one run twice"):
+            audit_curves(grokked, "copy.csv")
+
+
+def test_seeds_logged_at_other_intervals_are_other_runs():
+    logs = [records(seed=seed)[:: 1 + seed % 3] for seed in range(30)]
+    assert audit_curves(*logs)["curve.rate"].witness["runs"] == 30
+
+
+def test_logs_and_columns_may_be_generators():
+    for seed in (0, 1):
+        write(columns(seed=seed), f"{seed}.json")
+    report = audit_curves(Path().glob("*.json"), accept=iter(["grokked"]))
+    assert report["curve.rate"].witness["accepted"] == 2
+    assert outcomes(columns() | {"train_loss": iter([*L[:-3], *[np.nan] * 3])}) == {"run 1": "diverged"}
+
+
+def test_a_runs_modulus_is_its_own(grokked):
+    assert audit_curves(grokked, p=23)
+    with pytest.raises(InputError, match="p = 23, not 7"):
+        audit_curves(grokked.save("run.safetensors"), p=7)

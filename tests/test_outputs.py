@@ -56,7 +56,11 @@ def test_what_someone_has_edited_is_theirs(format, name):
     "line",
     [
         *(f"check t.npy --{flag} paper.tex" for flag in OUTPUTS),
+        *(f"check t.npy --{flag} gone/../paper.tex" for flag in OUTPUTS),
         "check t.npy --json link",
+        "check t.npy --json dangling",
+        "check t.npy --report gone/../old.tex",
+        "sweep --p 7 --width 8 --train-fraction 0.5 --steps 1000000000 --out gone/..",
         "check t.npy --json paper.tex/r.json",
         "check t.npy --json .",
         "check t.npy --report old.tex",
@@ -74,6 +78,7 @@ def test_a_refusal_comes_before_the_work(cli, monkeypatch, line):
     for name in ("paper.tex", "sweep.csv"):
         Path(name).write_text("mine\n")
     Path("link").symlink_to("paper.tex")
+    Path("dangling").symlink_to("gone/../paper.tex")
     Path("old-figures").mkdir()
     Figure().savefig("old-figures/figure-1.pdf")
     save_report(PASSED, "values.tex", format="fragment")
@@ -192,3 +197,44 @@ def test_a_stored_report_opens_whole_and_counts_as_ours(public):
     content = json.loads(Path("r.json").read_text())
     again = json.loads(save_report(load_report("r.json"), "r.json").read_text())
     assert {key: again[key] for key in content} == content
+
+
+def test_a_path_through_a_missing_folder_is_the_file_that_it_reaches(cli):
+    assert load_report(save_report(PASSED, "gone/../r.json")).passed
+    assert cli("check", "none.npy", "--json", "gone/../r.json").status == 2
+    assert os.listdir() == ["t.npy"]
+    save_report(PASSED, "base.json")
+    Path("pyproject.toml").write_text(PROJECT)
+    with pytest.raises(InputError, match="baseline of"):
+        save_report(PASSED, "gone/../base.json")
+
+
+EDITS = [
+    ("r.md", "|  |\n", "|  |\n| my | own | row |\n"),
+    ("r.md", "|  |\n", "|  |\n| pass | own | row |\n"),
+    ("r.json", '"strict"', '"note": "mine", "strict"'),
+    ("r.json", '"limit"', '"note": "mine", "limit"'),
+    ("r.xml", "<testcase ", "<!-- mine --><testcase "),
+    ("r.xml", "<testcase ", '<testcase name="mine"/><testcase '),
+]
+
+
+@pytest.mark.parametrize(("name", "old", "new"), EDITS)
+def test_an_addition_in_the_reports_own_syntax_is_kept_with_or_without_a_seal(name, old, new):
+    sealed = save_report(PASSED, name).read_text()
+    for text in (sealed, re.sub(r".*grokcheck seal.*\n", "", sealed)):
+        Path(name).write_text(text)
+        save_report(PASSED, name)
+        Path(name).write_text(text.replace(old, new))
+        with pytest.raises(InputError, match="will not overwrite"):
+            save_report(PASSED, name)
+
+
+def test_an_edited_pass_outlives_an_error_only_without_force(cli):
+    for format, name in OUTPUTS.items():
+        path = save_report(PASSED, name, format=format)
+        path.write_text(path.read_text().replace("x.y", "mine"))
+    assert (cli("check", "t.npy", *ALL).status, len(os.listdir())) == (2, 6)
+    assert cli("check", "t.npy", *ALL, "--force", "--p", 3).status == 2
+    assert cli("check", "--json", "t.npy", "--force").status == 2
+    assert os.listdir() == ["t.npy"]

@@ -183,3 +183,38 @@ def test_checking_a_construction_leaves_no_file():
         "assert not grokcheck.check_construction(own.logits, examples=20)"
     )
     assert os.listdir() == ["own.py"]
+
+
+SETTER = """
+import random, numpy as np, torch
+
+def settings():
+    switches = torch.get_default_dtype(), torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
+    return *switches, torch.is_grad_enabled(), torch.get_float32_matmul_precision(), torch.initial_seed()
+
+random.settings, random.before = settings, settings()
+torch.set_default_dtype(torch.float64), torch.set_num_threads(7), torch.use_deterministic_algorithms(True)
+torch.set_grad_enabled(False), torch.set_float32_matmul_precision("medium"), torch.manual_seed(5)
+
+def make():
+    random.seed(5), np.random.seed(5)
+
+    def forward(a, b):
+        assert settings()[:3] == (torch.float64, 7, True)
+        return np.eye(7)[(a + b) % 7]
+
+    return forward
+"""
+
+
+def test_what_a_factory_sets_is_put_back_also_if_it_is_first_to_import_torch():
+    write({"fac.py": SETTER})
+    in_python("""
+import random, sys, numpy as np, grokcheck
+for is_loaded in (False, True):
+    assert ("torch" in sys.modules) == is_loaded
+    random.seed(1), np.random.seed(1)
+    assert grokcheck.check(None, factory="fac:make", p=7, select="accuracy.table")
+    assert random.settings() == random.before, (random.settings(), random.before)
+    assert (random.random(), np.random.rand()) == (random.Random(1).random(), np.random.RandomState(1).rand())
+""")

@@ -145,3 +145,39 @@ def test_the_slack_of_a_projects_own_check_is_used():
     assert project(config + 'baseline = "base.json"\n' + TABLE)["baseline.regression"].witness == [
         "own.x: fell from 10 to 8"
     ]
+
+
+def test_checks_and_selections_may_be_generators():
+    never = Check("own.never", lambda subject, limit: Finding(False))
+    assert check(perfect(7), extra=filter(None, [never]))["own.never"].status == "fail"
+    assert [result.id for result in check(perfect(7), select=iter(["accuracy.table"]))] == ["accuracy.table"]
+    assert not grokcheck.audit_curves(log(), extra=iter([never]))
+
+    @parametrize_with_checks(perfect(7), extra=iter([never]), select=iter(["own"]))
+    def test(check):
+        check()
+
+    (case,) = test.pytestmark[0].args[1]
+    assert case.result.status == "fail"
+
+
+def test_a_rate_has_one_limit():
+    with pytest.raises(InputError, match="two limits"):
+        grokcheck.audit_curves(log(), min_rate=0.01, limits={"curve.rate": 0.9})
+
+
+@pytest.mark.parametrize(
+    ("id", "entry", "own"),
+    [
+        ("accuracy.margin", '[[tool.grokcheck.models]]\nfile = "t.npy"\n', 'limits = {"accuracy.margin" = 0.1}\n'),
+        ("curve.rate", '[[tool.grokcheck.curves]]\nfiles = ["l.npz"]\n', "min-rate = 0.01\n"),
+    ],
+)
+def test_a_projects_limit_that_every_entry_overrides_is_an_error(id, entry, own):
+    np.save("t.npy", perfect(7))
+    np.savez("l.npz", **log())
+    text = f'[tool.grokcheck.limits]\n"{id}" = 0.02\n{entry}{own}'
+    Path("pyproject.toml").write_text(text)
+    assert grokcheck.check_project()["request.unchecked"].witness == [id]
+    Path("pyproject.toml").write_text(f'{text}{entry}name = "second"\n')
+    assert grokcheck.check_project()

@@ -59,6 +59,7 @@ class _Runner:
         self.project, self.folder, self.extra, self.device = project, folder, extra, device
         self.entries: set[str] = set()
         self.subjects: set[str] = set()
+        self.overridden: set[tuple[str, str]] = set()  # the ids and subjects that have an entry's own limit
         self.mislabelled: dict[str, tuple[int, int]] = {}  # files whose labels failed, with their p and operands
 
     def run(self) -> Report:
@@ -66,7 +67,7 @@ class _Runner:
         models = [self._models(entry) for entry in self.project.models]
         whole = _joined([*models, *audits, *map(self._curves, self.project.curves)])
         whole.provenance = provenance() | whole.provenance
-        whole.results += Policy(limits=self.project.limits).unchecked(whole.results)
+        whole.results += Policy(limits=self.project.limits).unchecked(whole.results, self.overridden)
         return whole
 
     def _models(self, entry: ModelEntry) -> Report:
@@ -103,7 +104,7 @@ class _Runner:
         shared = {key: getattr(self.project, key) for key in ("p", "op", "domain") if key in type(entry).model_fields}
         given = {key: x for key, x in (*shared.items(), *entry) if x is not None and key not in ("name", *without)}
         chosen = {check.id for check in Policy(entry.select).checks(family)}
-        limits = {id: limit for id, limit in self.project.limits.items() if id in chosen}
+        limits = {id: limit for id, limit in self.project.limits.items() if id in chosen - _own_limits(entry)}
         return given | self.folder.files_among(given) | {"limits": limits | entry.limits}
 
     def _named(self, name: str, part: Report) -> Report:
@@ -133,8 +134,14 @@ class _Runner:
 
     def _judged(self, entry: Entry, parts: list[Report]) -> Report:
         report = _joined(parts)
+        self.overridden.update((id, subject) for id in _own_limits(entry) for subject in report.by_subject())
         report.results += Policy(entry.select, entry.limits).unchecked(report.results)
         return report
+
+
+def _own_limits(entry: Entry) -> set[str]:
+    has_rate = isinstance(entry, CurvesEntry) and entry.min_rate is not None
+    return {*entry.limits, *["curve.rate"] * has_rate}
 
 
 def _joined(parts: Sequence[Report]) -> Report:

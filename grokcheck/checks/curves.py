@@ -20,7 +20,7 @@ def outcome(curve: Curve, limit: None) -> Finding:
 
     Why: generalising at once is not grokking, and neither is a run that later falls apart.
 
-    Failure: the message gives the outcome; docs/audits.md defines each. It is undecided where only a
+    Failure: the message gives the outcome; docs/audits.md defines each. It also fails where only a
     loss is logged for the held-out set, and ends too high to rule out an output of zero.
     """
     train, held, name = curve.train, curve.held_out, curve.outcome
@@ -44,9 +44,11 @@ def outcome(curve: Curve, limit: None) -> Finding:
     if curve.log.unit == COUNTED:
         notes.append("the log has no steps, so its entries are counted from 0")
     if accepted and curve.may_be_zero_output:
-        notes.append("a squared error of this size is also what an output of zero scores; log held-out accuracy")
-    status = Status.UNDECIDED if accepted and curve.may_be_zero_output else accepted
-    return Finding(status, name, "\n".join(notes), witness, list(curve.accept))
+        advice = "log held-out accuracy" + ", or give p" * (curve.p is None)
+        notes[0] = (
+            f"not shown to be {name}: an output of zero also scores a squared error of this size; {advice}\n{end}"
+        )
+    return Finding(accepted and not curve.may_be_zero_output, name, "\n".join(notes), witness, list(curve.accept))
 
 
 @declare(CHECKS, "curve.fit-step", bounds=NOT_NEGATIVE)

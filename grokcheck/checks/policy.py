@@ -1,11 +1,11 @@
 """How a list of checks is selected, limited and waived."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from grokcheck.checks.catalogue import Check
-from grokcheck.errors import InputError, real, unknown
+from grokcheck.errors import InputError, real, reusable, unknown
 from grokcheck.results import Report, Result, Status
 
 UNCHECKED = "request.unchecked"
@@ -45,9 +45,13 @@ class Policy:
     strict: bool = False
     extra: Sequence[Check] = ()
 
+    def __post_init__(self) -> None:
+        for name in ("select", "extra"):
+            object.__setattr__(self, name, reusable(name, getattr(self, name)))
+
     def checks(self, family: Sequence[Check]) -> list[Check]:
         """The chosen checks, once every id in the policy is known to exist."""
-        if not all(isinstance(check, Check) for check in self.extra):
+        if not isinstance(self.extra, Iterable) or not all(isinstance(check, Check) for check in self.extra):
             raise InputError("extra must list grokcheck.Check objects")
         checks = [*family, *self.extra]
         if len({check.id for check in checks}) < len(checks):
@@ -70,12 +74,16 @@ class Policy:
         select = [self.select] if isinstance(self.select, str) else self.select or ()
         return [f"{x}*" if x not in ids and any(id.startswith(str(x)) for id in ids) else x for x in select]
 
-    def unchecked(self, results: Sequence[Result]) -> list[Result]:
+    def unchecked(self, results: Sequence[Result], overridden: Collection[tuple[str, str]] = ()) -> list[Result]:
         """An error, if a check with a limit, or every check of a selection, ran for no subject.
 
-        Its witness lists the ids. A report's other results stand, and no waiver covers it.
+        Its witness lists the ids. A report's other results stand, and no waiver covers it. A result whose id and
+        subject are in `overridden` was held to another limit, and so does not count.
         """
         asked = {id: [result for result in results if result.id == id] for id in self.limits}
+        for id, found in asked.items():
+            passed_over = Result(id, Status.SKIP, message="each entry that runs it sets its own limit")
+            asked[id] = [passed_over if (id, result.subject) in overridden else result for result in found]
         for pattern in self._patterns([result.id for result in results]):
             asked[pattern.rstrip("*")] = [result for result in results if matches(result.id, pattern)]
         idle = {name: found for name, found in asked.items() if all(x.status == Status.SKIP for x in found)}

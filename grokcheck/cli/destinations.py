@@ -16,7 +16,7 @@ def keep_apart(wanted: Mapping[str, Path], inputs: Iterable[Path | None], *, for
 
     used, earlier = [path for path in inputs if path], list[Path]()
     for flag, path in wanted.items():
-        if files.is_stream(path):
+        if files.is_stream(files.located(path)):
             continue
         if any(_same(path, other) for other in earlier):
             raise InputError(f"--{flag} would overwrite {path}, which this command also writes; give another path")
@@ -29,12 +29,13 @@ def withdraw_reports(arguments: Sequence[str]) -> None:
     """Remove the earlier reports that this command line is to replace, so that none outlives an error or a kill.
 
     It comes before parsing, since that can fail too. So it spares any file that the line names twice, such as
-    a baseline, and any that a project names as its baseline.
+    a baseline, and any that a project names as its baseline. An edited report goes only with --force.
     """
     words = list(_flags_and_values(arguments))
     theory = "derive" in arguments[:1]
     formats = {f"--{name}": name for name in OUTPUTS} | ({"--out": "report"} if theory else {})
-    wanted = [(formats[flag], Path(value)) for flag, value in words if flag in formats and os.path.isfile(value)]
+    wanted = [(formats[flag], Path(value)) for flag, value in words if flag in formats]
+    wanted = [(name, path) for name, path in wanted if os.path.isfile(os.path.realpath(path))]
     if not wanted or "--help" in arguments:
         return
     from grokcheck.reports import kinds
@@ -45,7 +46,7 @@ def withdraw_reports(arguments: Sequence[str]) -> None:
     for name, path in wanted:
         with contextlib.suppress(OSError):  # the command will say that it cannot write there
             if not any(_same(path, other) for other in others) and not kinds.baseline_of(path, configs):
-                outputs.remove(path, (kinds.DERIVATION if theory else kinds.REPORT)[name])
+                outputs.remove(path, (kinds.DERIVATION if theory else kinds.REPORT)[name], force="--force" in arguments)
 
 
 def _flags_and_values(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,9 @@
 """The commands that train."""
 
 import contextlib
+import functools
 import itertools
+import os
 import signal
 from collections.abc import Iterator
 from pathlib import Path
@@ -96,7 +98,7 @@ def train(
         start = grokcheck.Run.untrained(
             Recipe.of(settings | ({"op": _operation(settings["op"])} if "op" in settings else {}))
         )
-    outputs.require(out, start.replaceable(at_end=True), force=force)
+    out = outputs.require(out, start.replaceable(at_end=True), force=force)
     try:
         with _term_interrupts():
             run = train_from(start, options["device"])
@@ -118,12 +120,28 @@ def _free_name(run: "Run", out: Path) -> Path:
 
 @contextlib.contextmanager
 def _term_interrupts() -> Iterator[None]:
-    """A scheduler's SIGTERM acts as Ctrl-C does."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    """A scheduler's SIGTERM acts as Ctrl-C does, and so does a closed terminal's SIGHUP, except under nohup."""
+    with contextlib.ExitStack() as undo:
+        undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+            signal.signal(signal.SIGHUP, functools.partial(_hang_up, [x for x in (1, 2) if os.isatty(x)]))
+            undo.callback(_stop_handling_hang_up)
         yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
+
+
+def _hang_up(terminals: list[int], number: int, frame: object) -> None:
+    """The signal may come twice, and printing to the lost terminal would raise. Neither may cost the run."""
+    signal.signal(number, signal.SIG_IGN)
+    with open(os.devnull, "wb") as nowhere:
+        for descriptor in terminals:
+            os.dup2(nowhere.fileno(), descriptor)
+    signal.raise_signal(signal.SIGTERM)
+
+
+def _stop_handling_hang_up() -> None:
+    """Once it has come it stays ignored, so that the run can be saved."""
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @with_options(LISTS, DEVICE, FORCE)
@@ -135,7 +153,7 @@ def sweep(
 ) -> None:
     """Train every combination of comma-separated values, such as --seed 0,1,2. Exits 1 if a run fails."""
     from grokcheck.support import outputs
-    from grokcheck.training.sweeps import TABLE
+    from grokcheck.training.table import TABLE
 
     table = outputs.require(out / "sweep.csv", TABLE, force=bool(options["force"]))
     axes: dict[str, Any] = {name: _values(name, text, RECIPE[name][0]) for name, text in given(options, LISTS).items()}

@@ -18,6 +18,7 @@ from pathlib import Path
 from types import ModuleType
 
 from grokcheck.errors import InputError
+from grokcheck.models.keeping import kept_state
 
 _TURN = threading.RLock()
 _NEVER_HIDDEN = ("grokcheck", "__main__")
@@ -40,7 +41,8 @@ def at_home(folder: Path) -> Iterator[None]:
 def imported(name: str | None) -> Iterator[object]:
     """The object that `pkg.mod:name` or `path/to/file.py:name` names, looked for from the working directory.
 
-    Use it within the block, where the imports that its functions make find its neighbours. None gives None.
+    Use it within the block, where the imports that its functions make find its neighbours, and the seeds and
+    torch settings that it chooses hold. None gives None.
     """
     if name is None:
         yield None
@@ -48,6 +50,7 @@ def imported(name: str | None) -> Iterator[object]:
     place, _, attribute = name.rpartition(":")
     with _TURN, contextlib.ExitStack() as undo:
         undo.enter_context(contextlib.chdir(Path.cwd()))  # in case the code moves
+        undo.enter_context(kept_state())
         try:
             if place.endswith(".py"):
                 undo.enter_context(_looking_in(Path.cwd()))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from grokcheck.errors import InputError
+from grokcheck.errors import InputError, reusable
 from grokcheck.readers import containers, tables
 from grokcheck.readers.pickles import StandIn
 from grokcheck.support import files
@@ -60,6 +60,7 @@ def optional(module: str, extra: str) -> ModuleType:
 
 def unwrapped(item: Tree) -> Tree:
     """A dict for anything with named parts, and a list for any other sequence that is not an array of numbers."""
+    item = reusable("a column", item)
     if isinstance(item, StandIn):
         return item.state if isinstance(item.state, dict) else None
     if isinstance(item, np.ndarray) and item.dtype.names:

@@ -78,6 +78,10 @@ class Table(ABC):
         """The rows that have this key at all, where not all do."""
         return None
 
+    def repeated_header(self) -> int | None:
+        """The number of a line that has the header again, between two rows."""
+        return None
+
     def numbers(self, column: int, *, count: bool = False) -> Floats:
         """NaN where a cell is empty. A `count`, such as a step, may have marks between its thousands."""
         if (column, count) not in self._parsed:
@@ -174,6 +178,12 @@ class Sheet(Table):
                     raise InputError(f"line {index} has {len(cells)} cells, but there are {len(self.names)} columns")
                 rows[index] = cells
         return rows
+
+    def repeated_header(self) -> int | None:
+        if self._plain is not None or not (self._first and self.has_header and self._rows):
+            return None
+        between = range(min(self._rows), max(self._rows))
+        return next((at + 1 for at in between if self._lines[at] == self._lines[self._first - 1]), None)
 
     def text(self, column: int) -> list[str]:
         if self._plain is None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from grokcheck.errors import InputError
 from grokcheck.reports.kinds import FIGURE
-from grokcheck.support import outputs
+from grokcheck.support import files, outputs
 from grokcheck.support.outputs import Kind
 
 
@@ -61,7 +61,7 @@ def compile_pdf(source: Path) -> None:
 
 
 def _earlier_figures(path: Path) -> list[Path]:
-    found = (path.parent / _figure_folder(path)).glob("figure-*.pdf")
+    found = files.located(path.parent / _figure_folder(path)).glob("figure-*.pdf")
     return [figure for figure in found if re.fullmatch(r"figure-[1-9]\d*", figure.stem)]
 
 

@@ -18,7 +18,7 @@ from grokcheck.support import files, outputs
 
 SCHEMA = 1
 MAX_BYTES = 2**27
-_OWN_KEYS = ("schema", "passed", "strict", "results", "metrics", "provenance", "verdict")
+_OWN_KEYS = ("seal", "schema", "passed", "strict", "results", "metrics", "provenance", "verdict")
 _BY_SUFFIX = {".json": "json", ".xml": "junit", ".md": "markdown", ".tex": "report", ".pdf": "report"}
 
 
@@ -47,7 +47,7 @@ def require_destination(
 ) -> outputs.Kind:
     """Raise unless a report, or with `theory` a derivation, can be saved there. Gives its kind."""
     kind = (kinds.DERIVATION if theory else kinds.REPORT)[format]
-    if not force and path.exists() and (config := kinds.baseline_of(path, configs)):
+    if not force and files.located(path).exists() and (config := kinds.baseline_of(path, configs)):
         raise InputError(f"will not overwrite {path}, which is the baseline of {config}; {outputs.OVERRIDE}")
     if format in ("report", "fragment"):
         documents.require(path, kind, fragment=format == "fragment", force=force)

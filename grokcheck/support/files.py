@@ -56,9 +56,19 @@ def is_stream(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
 
 
+def located(file: PathLike) -> Path:
+    """The path that a write reaches, and so the one to judge. `missing/../x`, or a link to it, does not exist and
+    yet stands for `x`. Any other path stays as it was given."""
+    path = Path(file)
+    if os.path.exists(path):
+        return path
+    real = Path(os.path.realpath(path))
+    return real if os.path.exists(real) or ".." in path.parts else path
+
+
 def write(file: PathLike, content: str | bytes) -> Path:
     """Replace a file atomically, making its folder if need be. `outputs.write` first asks whose file it is."""
-    path = Path(file)
+    path = located(file)
     data = encoded(content)
     if is_stream(path):
         path.write_bytes(data)

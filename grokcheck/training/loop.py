@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from grokcheck.errors import InputError, integer
+from grokcheck.errors import InputError, integer, reusable
 from grokcheck.networks.waves import dominant_components, dominant_waves
 from grokcheck.support.backends import NUMPY, Device, Floats, backend, numeric, torch_device, whole
 from grokcheck.support.precision import full_precision, kept_thread_count
@@ -71,7 +71,7 @@ def continued(run: Run, *, steps: int, prune: Any = (), **changes: Any) -> Run:
         **changes,
         "steps": run.step + integer("steps", steps, 0),
     }
-    chosen = numeric("prune", prune, 1)
+    chosen = numeric("prune", reusable("prune", prune), 1)
     neurons = np.flatnonzero(chosen) if chosen.dtype == bool else whole("prune", chosen)
     if ((neurons < 0) | (neurons >= run.recipe.width)).any():
         raise InputError(f"prune must list neurons from 0 to {run.recipe.width - 1}")

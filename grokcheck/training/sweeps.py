@@ -1,8 +1,6 @@
 """Many runs at once: stacked, spread over cores or any executor, and kept on disk as they finish."""
 
 import contextlib
-import csv
-import io
 import itertools
 import math
 import threading
@@ -16,21 +14,19 @@ from typing import Any, overload
 import numpy as np
 import torch
 
-from grokcheck.errors import InputError
+from grokcheck.errors import InputError, reusable
 from grokcheck.support import files, outputs
 from grokcheck.support.backends import Device, torch_device
 from grokcheck.support.precision import kept_thread_count
 from grokcheck.support.progress import track
-from grokcheck.training import store
+from grokcheck.training import store, table
 from grokcheck.training.loop import Stack, stack_key
 from grokcheck.training.recipe import Recipe
-from grokcheck.training.run import COLUMNS, Run, load_run
+from grokcheck.training.run import Run, load_run
 from grokcheck.training.slurm import SubmititExecutor
 
 MAX_RUNS = 100_000
 STACK = {"cpu": 2**19, "cuda": 2**26}  # hidden activations in one stack
-_HEADER = [*Recipe.__dataclass_fields__, "status", *COLUMNS, "error"]
-TABLE = outputs.csv_kind("a sweep's table from grokcheck", _HEADER)
 
 
 @dataclass(frozen=True)
@@ -52,27 +48,12 @@ class Sweep(Sequence[Run]):
 
     def rows(self, *, history: bool = False) -> list[dict[str, Any]]:
         """A row for each run, or for each logged step of each run. A failed run has a row too."""
-        rows = []
-        for run in self.runs:
-            about = _settings(run.recipe) | {"status": run.status}
-            logged = zip(*(run.history[name].tolist() for name in COLUMNS), strict=True)
-            rows += [about | dict(zip(COLUMNS, x, strict=True)) for x in list(logged)[0 if history else -1 :]]
-        return rows + [_settings(recipe) | {"status": "failed", "error": why} for recipe, why in self.failures]
+        rows = [row for run in self.runs for row in table.rows_of(run)[0 if history else -1 :]]
+        return rows + [table.failure(recipe, why) for recipe, why in self.failures]
 
     def to_csv(self, file: files.PathLike, *, history: bool = False, keep: bool = False, force: bool = False) -> Path:
         """It replaces only an earlier sweep's table, unless `force`. With `keep`, that table's other runs stay."""
-        # A spreadsheet would run "-a-b" as a formula; in brackets it is text, and the same operation.
-        rows = self.rows(history=history)
-        rows = [row | {"op": f"({row['op']})"} if row["op"].strip()[0] in "-+=@" else row for row in rows]
-        if keep and TABLE.holds(Path(file)):
-            present = set(map(_recipe_cells, rows))
-            with open(file, encoding="utf-8-sig", newline="") as stream:
-                rows = [row for row in csv.DictReader(stream) if _recipe_cells(row) not in present] + rows
-        text = io.StringIO()
-        writer = csv.DictWriter(text, _HEADER, extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows(rows)
-        return outputs.write(file, text.getvalue(), TABLE, force=force)
+        return table.write(file, self.rows(history=history), history=history, keep=keep, force=force)
 
 
 @dataclass(frozen=True)
@@ -108,6 +89,7 @@ def sweep(
 
 
 def _axis(name: str, values: object) -> list[Any]:
+    values = reusable(name, values, MAX_RUNS)
     if not isinstance(values, list | tuple | range | np.ndarray) or _is_one_table(name, values):
         return [values]
     if len(values[: MAX_RUNS + 1]) > MAX_RUNS:  # a range may be too long even to count
@@ -213,13 +195,3 @@ def _train_stack(jobs: list[_Job], device: str, stop: threading.Event | None) ->
 
 def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
-
-
-def _recipe_cells(row: dict[str, Any]) -> tuple[str, ...]:
-    return tuple("" if row[name] is None else str(row[name]) for name in Recipe.__dataclass_fields__)
-
-
-def _settings(recipe: Recipe) -> dict[str, Any]:
-    derived = dict(zip(("lr", "lr_out"), recipe.rates, strict=True))
-    derived |= {"weight_decay": recipe.decay, "momentum": recipe.beta, "log_every": recipe.interval}
-    return recipe.plain() | derived

@@ -62,7 +62,9 @@ class Column:
 
     def is_blank(self, entry: int) -> bool:
         """An empty cell, as against one that says NaN."""
-        return self.table.text(self.index)[entry if self.rows is None else self.rows[entry]].lower() != "nan"
+        return (
+            self.table.text(self.index)[entry if self.rows is None else self.rows[entry]].lower().lstrip("+-") != "nan"
+        )
 
 
 def columns_in(tree: Tree, path: Path = ()) -> Iterator[Column]:

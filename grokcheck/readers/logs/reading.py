@@ -119,7 +119,7 @@ def _open(source: Any, options: Options) -> Tree:
 def _of_run(run: Run, options: Options) -> list[Log]:
     (log,) = _runs(run.history, options)
     diverged = log.last_step if run.status == "diverged" and log.diverged_at is None else log.diverged_at
-    return [replace(log, diverged_at=diverged, label=f"seed={run.recipe.seed}")]
+    return [replace(log, diverged_at=diverged, label=f"seed={run.recipe.seed}", p=run.recipe.p)]
 
 
 def _named(source: str, logs: list[Log]) -> list[Log]:

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from grokcheck.errors import InputError
-from grokcheck.support.backends import Floats, Ints
+from grokcheck.support.backends import Floats, Ints, Mask
 
 COUNTED = "counted"  # the unit of a log with no steps, whose entries are numbered from 0
 _JUMP, _NOISE = 0.25, 0.05  # in accuracy: across a resume, and between two evaluations of one step
@@ -44,6 +44,7 @@ class Log:
     name: str = ""
     label: str = ""  # what its source calls it, such as "seed=3"
     columns: tuple[str, ...] = ()  # those that were read
+    p: int | None = None  # the modulus, where the source is a run
 
     @property
     def curves(self) -> tuple[Series, Series, Series, Series]:
@@ -85,7 +86,17 @@ class Logged:
                 runs[-1] = np.concatenate([runs[-1][self.steps[runs[-1]] < self.steps[piece[0]]], piece])
             else:
                 runs.append(piece)
-        return [self._trace(rows) for rows in runs if has_value[rows].any()]
+        traces = [self._trace(rows) for rows in runs if has_value[rows].any()]
+        if traces and (count := self._closing_nans(has_step | has_value)):
+            last = traces[-1]
+            lost_at = last.last_step if last.lost_at is None else last.lost_at
+            traces[-1] = replace(last, lost_at=lost_at, missing=last.missing + count, may_be_unlogged=False)
+        return traces
+
+    def _closing_nans(self, has_number: Mask) -> int:
+        """How many last rows have no step either, if they say NaN and are not merely empty."""
+        count = int(has_number[::-1].argmax())
+        return count if count and not self.is_blank(len(has_number) - count) else 0
 
     def _logged(self, rows: Ints) -> Ints:
         return rows[np.isfinite(self.values[rows])]
@@ -131,8 +142,12 @@ class Logged:
         # NaN also fills the rows between a column's entries, so only a longer stretch than those counts.
         usual = int(np.diff(np.flatnonzero(np.isfinite(self.values[rows])), prepend=-1).max()) - 1
         infinite = np.isinf(self.values[after]).any()
-        lost = infinite or len(after) > 2 * usual
-        unlogged = not infinite and (self.is_accuracy or self.is_blank(int(after[0])))
+        waited = self.steps[after].max() - steps[-1]
+        was_due = len(series) > 1 and waited >= np.diff(series.steps).max() * (1 - 1e-9)
+        blank = self.is_blank(int(after[0]))
+        certain = infinite or (was_due and (self.decisive or not blank))
+        lost = certain or len(after) > 2 * usual
+        unlogged = not certain and (self.is_accuracy or blank)
         return Trace(
             series, float(self.steps[after].max()), float(self.steps[after[0]]) if lost else None, len(after), unlogged
         )

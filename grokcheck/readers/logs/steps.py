@@ -69,6 +69,11 @@ class Clocks:
         if len(train) != len(held_out):
             sizes = f"{str(train)!r} has {len(train)} values and {str(held_out)!r} {len(held_out)}"
             raise InputError(f"{sizes}, with no steps to line them up; log the steps of each")
+        if line := held_out.table.repeated_header() or train.table.repeated_header():
+            raise InputError(
+                f"line {line} repeats the header, and there are no steps to tell a new run from a resumed one; "
+                "give each run its own file, or log the steps"
+            )
         beside = (x for x in self._columns if x.table is held_out.table and not names.role_of(x.path, loosely=True))
         if self._given is None and (other := next(filter(_counts_up, beside), None)):
             raise InputError(
