@@ -196,7 +196,7 @@ def _failure(step: Step) -> str:
     if step.statement is None:
         reason = f"{tex.text(step.fault)}."
     elif not step.symbolic:
-        reason = f"the right side should be {_displayed([show(step.claim)], '.')}"
+        reason = f"the right side was claimed to be {_displayed([show(step.claim)], '.')}"
     elif step.unmet:
         reason = f"nothing shows that {_listed(f'${x}$' for x in step.unmet)}."
     elif all(used.holds for used in step.uses):
