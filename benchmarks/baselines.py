@@ -131,3 +131,24 @@ def log_loop(path):
         rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(stream)]
     fit, generalise = (next(x["step"] for x in rows if x[name] >= 0.99) for name in ("train_acc", "test_acc"))
     return fit, generalise, min(x["test_acc"] for x in rows if x["step"] >= generalise)
+
+
+def scipy_comparison(own, rival):
+    """Rates, Kaplan-Meier medians, a permutation test and a bootstrap interval, for two patterns of CSV logs."""
+    import glob
+
+    import numpy as np
+    from scipy import stats
+
+    times, medians = [], []
+    for pattern in (own, rival):
+        logs = [np.loadtxt(file, delimiter=",", skiprows=1) for file in sorted(glob.glob(pattern))]
+        first = np.array([x[x[:, 2] >= 0.99, 0].min(initial=np.inf) for x in logs])
+        done = np.isfinite(first)
+        times.append(np.where(done, first, [x[-1, 0] for x in logs]))
+        stats.binomtest(int(done.sum()), len(done)).proportion_ci()
+        curve = stats.ecdf(stats.CensoredData.right_censored(times[-1], ~done)).cdf
+        medians.append(curve.quantiles[curve.probabilities >= 0.5][:1])
+    test = stats.mannwhitneyu(*times, alternative="less", method=stats.PermutationMethod())
+    ratio = stats.bootstrap(times, lambda x, y, axis: np.median(y, axis) / np.median(x, axis), method="percentile")
+    return medians, test.pvalue, ratio.confidence_interval

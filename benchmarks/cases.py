@@ -351,6 +351,32 @@ def cli_curves(rows):
     return cli("audit-curves", saved_log(rows)), script("log_loop('log.csv')")
 
 
+def saved_groups(runs, rows):
+    import numpy as np
+
+    rng, step = np.random.default_rng(0), 10 * np.arange(rows)
+    for name, median in (("quick", 2 * rows), ("slow", 4 * rows)):
+        for seed in range(runs):
+            held_out = 1 / (1 + np.exp(30 * (1 - step / (median * rng.lognormal(0, 0.2)))))
+            table = np.c_[step, step > 0, held_out * rng.uniform(0.995, 1, rows)]
+            np.savetxt(f"{name}-{seed}.csv", table, "%.6g", ",", header="step,train_acc,test_acc", comments="")
+    return "quick-*.csv", "slow-*.csv"
+
+
+@case("Compare two groups", "SciPy script", {"runs": 5, "rows": 1000}, {"runs": 50, "rows": 1000})
+def comparison(runs, rows):
+    quick, slow = saved_groups(runs, rows)
+    groups = {"quick": quick, "slow": slow}
+    return lambda: grokcheck.compare(groups, faster="quick"), lambda: baselines.scipy_comparison(quick, slow)
+
+
+@case("`compare`", "SciPy script", {"runs": 5, "rows": 1000}, {"runs": 50, "rows": 1000})
+def cli_comparison(runs, rows):
+    quick, slow = saved_groups(runs, rows)
+    ours = cli("compare", f"quick={quick}", f"slow={slow}", "--faster", "quick")
+    return ours, script(f"scipy_comparison({quick!r}, {slow!r})")
+
+
 @case("pytest cases", "pytest: dense pass and loop", *nets((23, 128), (97, 512), (210, 1100)))
 def in_pytest(p, N):
     file = saved_network(p, N)

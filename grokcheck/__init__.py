@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from grokcheck import strategies, testing
     from grokcheck.api.audits import audit_curves, audit_data
     from grokcheck.api.checking import check
+    from grokcheck.api.comparing import compare
     from grokcheck.api.conformance import check_construction
     from grokcheck.api.explaining import explain
     from grokcheck.api.project import check_project
@@ -33,6 +34,7 @@ _HOMES = {
     "certificates.certificate": ("Certificate", "certify"),
     "api.audits": ("audit_curves", "audit_data"),
     "api.checking": ("check",),
+    "api.comparing": ("compare",),
     "api.explaining": ("explain",),
     "api.conformance": ("check_construction",),
     "checks.catalogue": ("Check", "Finding"),
@@ -65,6 +67,7 @@ __all__ = [
     "check",
     "check_construction",
     "check_project",
+    "compare",
     "construct",
     "derive",
     "expected_mse",

@@ -91,15 +91,25 @@ class DataEntry(Entry):
     corruption: float = 0.0
 
 
-class CurvesEntry(Entry):
-    files: list[str]
+class _LogsEntry(Entry):
     accept: list[str] = ["grokked"]
-    min_rate: float | None = None
     threshold: float | None = None
     columns: str | list[str | int] | None = None
     run: str | int | None = None
     held_out: str | None = None
     percent: bool | None = None
+
+
+class CurvesEntry(_LogsEntry):
+    files: list[str]
+    min_rate: float | None = None
+
+
+class ComparisonEntry(_LogsEntry):
+    groups: dict[str, str | list[str]]
+    faster: str | None = None
+    paired: bool = False
+    alpha: float | None = None
 
 
 class WaiverEntry(_Table):
@@ -120,6 +130,7 @@ class Project(_Table):
     models: list[ModelEntry] = []
     data: list[DataEntry] = []
     curves: list[CurvesEntry] = []
+    comparisons: list[ComparisonEntry] = []
     waivers: list[WaiverEntry] = []
 
 
@@ -181,8 +192,9 @@ def read_project(path: Path) -> Project:
             for x in error.errors()
         )
         raise InputError(f"{path}: {'; '.join(problems)}") from error
-    if not (project.models or project.data or project.curves):
+    if not (project.models or project.data or project.curves or project.comparisons):
         raise InputError(
-            f"nothing to check: give a file or --model, or list models, data or curves under [tool.grokcheck] in {path}"
+            f"nothing to check: give a file or --model, or list models, data, curves or comparisons "
+            f"under [tool.grokcheck] in {path}"
         )
     return project

@@ -7,14 +7,25 @@ from typing import Any
 
 from grokcheck.api.audits import audit_curves, audit_data
 from grokcheck.api.checking import check
-from grokcheck.checks import data
+from grokcheck.api.comparing import compare
+from grokcheck.checks import comparison, data
 from grokcheck.checks.catalogue import Check
 from grokcheck.checks.families import CATALOGUE, CURVE_CHECKS, MODEL_CHECKS
 from grokcheck.checks.outcomes import Curve
 from grokcheck.checks.policy import UNCHECKED, Policy, Waiver, apply_waivers, known, known_limits
 from grokcheck.checks.provenance import provenance
 from grokcheck.checks.regression import against
-from grokcheck.config import CurvesEntry, DataEntry, Entry, Folder, ModelEntry, Project, find_project, read_project
+from grokcheck.config import (
+    ComparisonEntry,
+    CurvesEntry,
+    DataEntry,
+    Entry,
+    Folder,
+    ModelEntry,
+    Project,
+    find_project,
+    read_project,
+)
 from grokcheck.errors import InputError
 from grokcheck.models import importing
 from grokcheck.readers.rows import read_training
@@ -65,7 +76,8 @@ class _Runner:
     def run(self) -> Report:
         audits = [self._data(entry) for entry in self.project.data]  # first, since a model may train on them
         models = [self._models(entry) for entry in self.project.models]
-        whole = _joined([*models, *audits, *map(self._curves, self.project.curves)])
+        logs = [*map(self._curves, self.project.curves), *map(self._comparison, self.project.comparisons)]
+        whole = _joined([*models, *audits, *logs])
         whole.provenance = provenance() | whole.provenance
         whole.results += Policy(limits=self.project.limits).unchecked(whole.results, self.overridden)
         return whole
@@ -99,6 +111,14 @@ class _Runner:
             report = audit_curves(*logs, **self._settings(entry, CURVE_CHECKS, "files"))
         return self._judged(entry, [self._named(name, report)])
 
+    def _comparison(self, entry: ComparisonEntry) -> Report:
+        name = entry.name or ", ".join(entry.groups)
+        with _blaming(name):
+            groups = {group: self.folder.expand([x] if isinstance(x, str) else x) for group, x in entry.groups.items()}
+            report = compare(groups, **self._settings(entry, comparison.CHECKS, "groups"))
+        report.results = [replace(result, witness=self.folder.as_written(result.witness)) for result in report]
+        return self._judged(entry, [self._named(name, report, nested=True)])
+
     def _settings(self, entry: Entry, family: Sequence[Check], *without: str) -> dict[str, Any]:
         """The entry's keys, over the project's."""
         shared = {key: getattr(self.project, key) for key in ("p", "op", "domain") if key in type(entry).model_fields}
@@ -107,14 +127,16 @@ class _Runner:
         limits = {id: limit for id, limit in self.project.limits.items() if id in chosen - _own_limits(entry)}
         return given | self.folder.files_among(given) | {"limits": limits | entry.limits}
 
-    def _named(self, name: str, part: Report) -> Report:
-        """One subject's report, ready to be joined to others."""
+    def _named(self, name: str, part: Report, *, nested: bool = False) -> Report:
+        """One subject's report, ready to be joined to others. A `nested` one keeps its subjects, under its name."""
         if name in self.entries:
             raise InputError(f"two entries are called {name!r}; give each a name")
         self.entries.add(name)
         written = self.folder.as_written
         # A log goes by its file's name, however many others its pattern matches.
         new = {old: written(old) if isinstance(part.sources.get(old), Curve) else name for old in part.by_subject()}
+        if nested:
+            new = {old: name if old in part.sources else f"{name}/{old}" for old in new}
         # One that an earlier entry has audited, perhaps for another outcome, is still another subject.
         new = {old: f"{x} ({name})" if x in self.subjects else x for old, x in new.items()}
         self.subjects.update(new.values())

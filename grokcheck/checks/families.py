@@ -1,7 +1,7 @@
 """The built-in checks, by what they judge."""
 
-from grokcheck.checks import accuracy, conformance, curves, data, fourier
+from grokcheck.checks import accuracy, comparison, conformance, curves, data, fourier
 
 MODEL_CHECKS = [*accuracy.CHECKS, *fourier.CHECKS]
 CURVE_CHECKS = [*curves.CHECKS, *curves.RATE_CHECKS]
-CATALOGUE = [*MODEL_CHECKS, *data.CHECKS, *CURVE_CHECKS, *conformance.CHECKS]
+CATALOGUE = [*MODEL_CHECKS, *data.CHECKS, *CURVE_CHECKS, *comparison.CHECKS, *conformance.CHECKS]

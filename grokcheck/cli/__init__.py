@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from grokcheck.cli import audits, checking, presenting, training
+from grokcheck.cli import audits, checking, comparing, presenting, training
 from grokcheck.cli.destinations import withdraw_reports
 from grokcheck.errors import InputError
 from grokcheck.version import __version__
@@ -36,6 +36,7 @@ for command in (
     checking.check,
     audits.audit_data,
     audits.audit_curves,
+    comparing.compare,
     presenting.derive,
     training.train,
     training.sweep,

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from grokcheck.certificates.certificate import rounded_down
+from grokcheck.checks.contrasts import Comparison
 from grokcheck.checks.data import Dataset
 from grokcheck.checks.outcomes import Curve
-from grokcheck.reports import documents, keys, tex
+from grokcheck.reports import comparison, documents, keys, tex
 from grokcheck.reports.listing import Listing
 from grokcheck.results import Report
 from grokcheck.support import outputs
@@ -58,6 +59,7 @@ def _source(report: Report, pictures: list[tuple[str, str]], *, fragment: bool =
         "bound": rounded_down,
     }
     context: dict[str, Any] = {"report": report, "pictures": pictures, "version": __version__}
+    context["comparisons"] = [comparison.Table(x) for x in report.sources.values() if isinstance(x, Comparison)]
     if derivation is None:
         template = "macros.tex" if fragment else "check.tex"
     else:
@@ -92,6 +94,8 @@ def _drawings(report: Report) -> list[Drawing]:
             found = _of_model(source, report)
         elif isinstance(source, Curve):
             found = [(partial(figures.curves, source.log), "The logged curves.")]
+        elif isinstance(source, Comparison):
+            found = [(partial(figures.comparison, source), comparison.CAPTION)]
         elif hasattr(source, "theorems"):
             found = _paper(source).drawings()
         elif not isinstance(source, Dataset):
