@@ -67,7 +67,7 @@ def speed_up(two: Contrast, limit: float | None) -> Finding:
     found = two.speed_up
     value = "no estimate without both medians" if found.value is None else f"{factor(found.value)} times as fast"
     message = f"{value}; {interval_words(found, factor)}{_wanted('95% lower end at least', limit)}"
-    if not two.same_steps:
+    if found.value is not None and not two.same_steps:
         message += "\nthe runs were logged at different steps, so the estimate reads all at the coarsest log's"
     known = found.value is not None or found.low > 0 or found.high < math.inf
     status = (known or Status.SKIP) if limit is None else found.is_full and found.low >= limit
