@@ -7,7 +7,7 @@ import pytest
 
 import grokcheck
 from grokcheck import InputError, compare
-from tests.helpers import failed, log
+from tests.helpers import ROOT, failed, log
 
 QUICK, SLOW = (400, 450, 500, 550, 600), (900, 950, 1000, 1100, 1200)
 NEVER, TWO = 10**9, "b vs a"
@@ -74,6 +74,14 @@ def test_too_few_seeds_are_named(seeds, paired, needed):
     assert race(seeded(SLOW[:needed]), seeded(QUICK[:needed]), paired=paired)
 
 
+def test_the_manual_gives_the_seeds_needed():
+    for count in (2, 3, 4):
+        groups = {name: seeded(SLOW[:2]) for name in "abcd"[:count]}
+        reports = [compare(groups, faster=name, paired=paired) for name in ("a", None) for paired in (False, True)]
+        row = [count, *(report.sources["all groups"].runs_needed for report in reports)]
+        assert f"| {' | '.join(map(str, row))} |" in (ROOT / "docs/compare.md").read_text()
+
+
 def test_every_rival_must_be_beaten_after_correction():
     groups = {"a": runs(SLOW), "b": runs(QUICK), "c": runs(SLOW)}
     assert compare(groups, faster="b")["compare.lead", TWO].value == pytest.approx(2 / 252)
@@ -129,7 +137,11 @@ def test_a_run_that_falls_apart_helps_no_claim(ending):
 
 
 def test_runs_that_diverge_first_never_generalise():
-    lost = [x | {"test_acc": np.where(x["step"] > 300, np.nan, x["test_acc"])} for x in runs([NEVER] * 6)]
+    def without(*columns):
+        return [x | {name: np.where(x["step"] > 300, np.nan, x[name]) for name in columns} for x in runs([NEVER] * 6)]
+
+    assert not race(without("test_acc"), runs(SLOW))  # they trained on unwatched
+    lost = without("train_acc", "test_acc")
     assert race(lost, runs(SLOW))
     report = race(runs(SLOW), lost + runs(QUICK))
     assert not report
@@ -200,7 +212,8 @@ def test_the_command_and_its_outputs(cli, typeset):
     Path("paper.tex").write_text(
         r"\documentclass{article}\input{f}\begin{document}\noindent\grokcomparison\par\grokcomparisonnote\end{document}"
     )
-    assert all(part in typeset("paper.tex") for part in ("5/5 (0.48 to 1.00)", "0.0312", "sign test"))
+    paper = " ".join(typeset("paper.tex").split())
+    assert all(part in paper for part in ("5/5 (0.48 to 1.00)", "0.0312", "sign test"))
     assert cli("compare", *groups, "--faster", "lr=0.1").status == 1
     assert "also uses" in cli("compare", *groups, "--json", "x/x-0.csv").err
     assert "start each group" in cli("compare", "x/x-0.csv", "y/y-s=0.csv").err

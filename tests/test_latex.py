@@ -117,6 +117,7 @@ def test_a_pdf_is_built_or_the_message_says_what_to_install(cli, program, monkey
 @pytest.mark.parametrize("name", sorted({*figures.__all__} - {"attention"}))
 def test_each_figure_draws(name, grokked, memoriser):
     arguments = {"interference": (), "logit_growth": (), "loss_law": (), "transition": ([grokked, memoriser],)}
+    arguments["comparison"] = (grokcheck.compare({"more": grokked, "less": memoriser}),)
     figure = getattr(figures, name)(*arguments.get(name, (grokked,)))
     assert isinstance(figure, Figure)
     figure.savefig("f.png")

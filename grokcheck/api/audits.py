@@ -6,10 +6,10 @@ from typing import Any
 
 from grokcheck.checks import curves, data
 from grokcheck.checks.families import CURVE_CHECKS
-from grokcheck.checks.outcomes import LEARNT, OUTCOMES, Curve
+from grokcheck.checks.outcomes import LEARNT, Judging
 from grokcheck.checks.policy import Policy
 from grokcheck.checks.provenance import hashes, provenance
-from grokcheck.errors import InputError, integer, one_of, real, reusable
+from grokcheck.errors import InputError, real, reusable
 from grokcheck.models.tasks import operation_of, task_of
 from grokcheck.options import TaskOptions
 from grokcheck.readers.examples import Rows
@@ -86,13 +86,10 @@ def audit_curves(
             raise InputError(f"curve.rate has two limits, {limit!r} and a min-rate of {min_rate!r}; give one")
         rules = replace(rules, limits={**rules.limits, "curve.rate": real("min_rate", min_rate, 0, 1)})
     checks = rules.checks(CURVE_CHECKS)
-    accepted = tuple(one_of("outcome", x, OUTCOMES) for x in ([accept] if isinstance(accept, str) else accept))
-    modulus, level = None if p is None else integer("p", p, 2), real("threshold", threshold, 0.5, 1)
+    judging = Judging.of(accept, p, threshold)
     logs = tuple(reusable("a log", log) for log in logs)
     found = read_logs(*logs, columns=columns, run=run, held_out=held_out, percent=percent)
-    if other := next((log for log in found if modulus and log.p not in (None, modulus)), None):
-        raise InputError(f"{other.name} was trained with p = {other.p}, not {modulus}; correct p, or leave it out")
-    runs = {log.name: Curve(log, accepted, modulus or log.p, level) for log in found}
+    runs = {log.name: judging.curve(log) for log in found}
     of_all = [check for check in checks if check in curves.RATE_CHECKS]
     gated = "curve.rate" in rules.limits and bool(of_all)
     results = []
@@ -103,5 +100,5 @@ def audit_curves(
             results.append(result)
     if gated or len(runs) > 1:
         results += rules.run(of_all, list(runs.values()), "all runs")
-    read = {"threshold": level, "columns": {log.name: list(log.columns) for log in found}}
+    read = {"threshold": judging.threshold, "columns": {log.name: list(log.columns) for log in found}}
     return rules.report(results, provenance=provenance(**read, **hashes(*log_files(*logs))), sources=runs)

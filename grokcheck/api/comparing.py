@@ -5,10 +5,10 @@ from typing import Any
 
 from grokcheck.checks import comparison
 from grokcheck.checks.contrasts import ALPHA, Comparison
-from grokcheck.checks.outcomes import LEARNT, OUTCOMES, Curve
+from grokcheck.checks.outcomes import LEARNT, Judging
 from grokcheck.checks.policy import Policy
 from grokcheck.checks.provenance import hashes, provenance
-from grokcheck.errors import InputError, integer, one_of, real
+from grokcheck.errors import InputError, one_of, real, reusable
 from grokcheck.readers.logs import log_files
 from grokcheck.readers.logs.groups import MAX_GROUPS, expand, in_pairs, read_groups
 from grokcheck.results import Report
@@ -46,14 +46,13 @@ def compare(
             raise InputError(f"{comparison.FASTER} is not selected; select it, or do not name a faster group")
     if not isinstance(paired, bool):
         raise InputError(f"paired must be True or False, not {paired!r}")
-    accepted = tuple(one_of("outcome", x, OUTCOMES) for x in ([accept] if isinstance(accept, str) else accept))
-    modulus, level = None if p is None else integer("p", p, 2), real("threshold", threshold, 0.5, 1)
+    judging = Judging.of(accept, p, threshold)
     alpha = real("alpha", alpha, 1e-6, 0.25)
 
-    sources = {name: expand(source) for name, source in groups.items()}
+    sources = {name: expand(reusable("a group", source)) for name, source in groups.items()}
     logs = read_groups(sources, columns=columns, run=run, held_out=held_out, percent=percent)
     logs = in_pairs(logs) if paired else logs
-    curves = {name: [Curve(log, accepted, modulus, level) for log in group] for name, group in logs.items()}
+    curves = {name: list(map(judging.curve, group)) for name, group in logs.items()}
     study = Comparison(curves, faster, paired, alpha)
 
     of_all = [check for check in checks if check not in (*comparison.OF_GROUP, *comparison.OF_TWO)]
@@ -63,7 +62,7 @@ def compare(
             results += rules.run([check for check in checks if check in family], subject, subject.name)
     results += rules.run(of_all, study, WHOLE)
     opened = [file for source in sources.values() for file in log_files(source)]
-    about = provenance(threshold=level, test=study.method, alpha=alpha, **hashes(*opened))
+    about = provenance(threshold=judging.threshold, test=study.method, alpha=alpha, **hashes(*opened))
     return rules.report(results, provenance=about, sources={WHOLE: study})
 
 

@@ -143,7 +143,7 @@ def time_of(curve: Curve, coarsest: Floats) -> Time:
     """When a run generalised. A touch of the threshold that the coarsest log would have missed only bounds that."""
     series, first = curve.held_out.series, curve.generalise_step
     if first is None:
-        return NEVER if curve.outcome == "diverged" else Time(float(series.steps[-1]))
+        return NEVER if _broke_down(curve) else Time(float(series.steps[-1]))
     at = int(np.searchsorted(series.steps, first))
     after = float(series.steps[at - 1]) if at else BEFORE_THE_LOG
     if curve.outcome not in ("grokked", "immediate") or not curve.complete or curve.may_be_zero_output:
@@ -154,6 +154,12 @@ def time_of(curve: Curve, coarsest: Floats) -> Time:
     if not len(seen := np.flatnonzero(reached & looked_at)):
         return Time(after, retracted=first)
     return Time(after, float(steps[np.flatnonzero(~reached[: seen[0]]).max(initial=-1) + 1]))
+
+
+def _broke_down(curve: Curve) -> bool:
+    """A run whose training goes on being logged may only have lost its evaluations, and is merely unfinished."""
+    log = curve.log
+    return log.diverged_at is not None and any(x.steps[-1] <= log.diverged_at for x in (log.train, log.loss) if x)
 
 
 def _coarsest(curves: list[Curve]) -> Floats:

@@ -1,11 +1,13 @@
 """What became of a run, judged on its whole log."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
+from grokcheck.errors import InputError, integer, one_of, real
 from grokcheck.readers.logs import Log, Series
 from grokcheck.support.backends import Mask
 
@@ -120,3 +122,22 @@ class Curve:
     def complete(self) -> bool:
         steps = self.held_out.series.steps
         return self.log.diverged_at is None and bool(self.log.last_step - steps[-1] <= np.diff(steps).max(initial=0))
+
+
+@dataclass(frozen=True)
+class Judging:
+    """What a user says about how logs are to be judged."""
+
+    accept: tuple[str, ...]
+    p: int | None
+    threshold: float
+
+    @classmethod
+    def of(cls, accept: Sequence[str], p: int | None, threshold: float) -> Self:
+        accepted = tuple(one_of("outcome", x, OUTCOMES) for x in ([accept] if isinstance(accept, str) else accept))
+        return cls(accepted, None if p is None else integer("p", p, 2), real("threshold", threshold, 0.5, 1))
+
+    def curve(self, log: Log) -> Curve:
+        if self.p and log.p not in (None, self.p):
+            raise InputError(f"{log.name} was trained with p = {log.p}, not {self.p}; correct p, or leave it out")
+        return Curve(log, self.accept, self.p or log.p, self.threshold)
