@@ -80,6 +80,8 @@ def _is_same_run(one: Log, other: Log, thinnings: list[Alignment], surely: bool)
         alignments.append(_from_the_start)
     for align in alignments:
         aligned = [align(*pair) for pair in pairs]
+        if any(_far_apart(x, y).any() for x, y in aligned):
+            continue
         distinct = np.unique(np.concatenate([x[(x != 0) & (x != 1)] for x, _ in aligned]))
         if len(distinct) >= TELLING and all(_agree(x, y, _rounding(x, y)) for x, y in aligned):
             return True
