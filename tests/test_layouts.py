@@ -158,6 +158,10 @@ def test_a_stored_config_is_used(beside):
         ({"activation": "solu"}, {}, {}, "'solu', which no built-in"),
         ({"attn_scale": 0.125}, {}, {}, "attn_scale = 0.125, which no built-in"),
         ({"rope": {"rope_type": "yarn"}}, {}, {}, "which no built-in"),
+        ({"use_residual": False}, {}, {}, "use_residual = False, which no built-in"),
+        ({"no_skip_connections": True}, {}, {}, "which no built-in"),
+        ({"attn_temperature": 4.0}, {}, {}, "which no built-in"),
+        ({"use_pos_emb": False}, {}, {}, "positions are none"),
         ({"use_rope": True}, {}, {}, "positions are rotary"),
         ({"use_ln": False}, {}, {}, "if it is unused"),
         ({}, {"transformer.h.0.attn.temperature": torch.ones(2)}, {}, "no place for"),
@@ -378,3 +382,49 @@ def test_a_vocabulary_from_the_command_line(grokked, cli):
     Path("v.json").write_text(json.dumps(dict(zip(map(str, order), itertools.count()))))
     command = "check", "m.npz", "--activation", "square", "--p", 23
     assert (cli(*command).status, cli(*command, "--vocabulary", "v.json").status) == (1, 0)
+
+
+def sequential():
+    return shaken(nn.Sequential(nn.Embedding(P, 5), nn.Flatten(), nn.Linear(10, 16), nn.ReLU(), nn.Linear(16, P)))
+
+
+def test_an_embedding_is_known_by_its_shape():
+    torch.save(sequential().state_dict(), "m.pt")
+    assert_reads_as(sequential()(TOKENS[:, :2]), activation="relu")
+
+
+@pytest.mark.parametrize("config", [{"use_residual": True}, {"layer_norm": True}, {"output_scale": 0.1}])
+def test_a_perceptron_with_a_stored_switch_is_refused(config):
+    torch.save({"model": sequential().state_dict(), "config": config}, "m.pt")
+    with pytest.raises(InputError, match="no built-in perceptron"):
+        grokcheck.check("m.pt", activation="relu")
+
+
+def test_switches_that_change_nothing_are_passed_over():
+    state, logits = nanogpt()[0], []
+    for config in ({}, {"use_residual": True, "use_parallel_residual": False, "resid_pdrop": 0, "flash_attn": False}):
+        torch.save({"model": state, "config": config}, "m.pt")
+        logits.append(logits_read("m.pt", TOKENS, **GPT | {"heads": 2}))
+    assert torch.equal(*logits)
+
+
+@pytest.mark.parametrize(
+    ("config", "advice"),
+    [
+        ({"op": "a*b"}, '--op "a*b"'),
+        ({"operation": "multiply"}, '--op "a*b"'),
+        ({"task": "modular_division"}, '--op "a/b"'),
+        ({"math_operator": "-"}, '--op "a-b"'),
+        ({"operation": "(x^2 + y) mod 97"}, '--op "a^2+b"'),
+        ({"group": "s5"}, '--op "S5"'),
+        ({"fn_name": "add_squares"}, "--op, as an expression"),
+        *(({"op": name}, None) for name in ("+", "add", "mod_add", "x + y", "(a+b) % p", "Modular addition")),
+        ({"task": "grokking", "optimizer": "adamw"}, None),
+    ],
+)
+def test_a_stored_operation_is_not_checked_as_addition(config, advice, cli):
+    torch.save({"model": sequential().state_dict(), "config": config}, "m.pt")
+    done = cli("check", "m.pt", "--activation", "relu", "--select", "accuracy")
+    assert done.status == (2 if advice else 1)
+    assert (advice or "op a+b") in done.err + done.out
+    assert grokcheck.check("m.pt", activation="relu", op="a*b", select="accuracy").provenance["op"] == "a*b"

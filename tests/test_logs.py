@@ -94,6 +94,15 @@ TEXTS = {
     "headings": lines("Iter {s} | Train: loss={l} acc={x} | Test: loss={m} acc={y}"),
     "quantity first": lines("\x1b[32mstep {s}\x1b[0m loss: train {l} test {m}  acc: train {x} test {y}"),
     "several lines": lines("Epoch {s}/3000\n  Train accuracy: {x}\n  Test accuracy: {y}") + "Best test accuracy: 0.3\n",
+    "headings above": lines("Epoch {s}\nTrain:\n  loss: {l}\n  acc: {x}\nTest:\n  loss: {m}\n  acc: {y}"),
+    "a quantity above": lines("Epoch {s}\n== Accuracy ==\n  train: {x}\n  test: {y}"),
+    "steps below": lines("train_acc={x} test_acc={y}\nEpoch {s} done"),
+    "tensors in cells": "step,train_acc,test_acc\n" + lines("{s},\"tensor({x}, device='cuda:0')\",np.float64({y})"),
+    "bare tensors": "step,train_acc,test_acc\n" + lines("{s},tensor({x}, device='cuda:0'),tensor([{y}], grad_fn=<M0>)"),
+    "no last newline": HEADER + lines(ROW).rstrip(),
+    "a remark": lines("step {s} train_acc={x} test_acc={y}").replace("\nstep 1550", " <- grokked\nstep 1550"),
+    "two phases": lines("[warmup] step {s} train_acc={x} test_acc={y}", rows()[:4])
+    + lines("[main] step {s} train_acc={x} test_acc={y}", rows()[4:]),
     "keras printed": lines("Epoch {s}/3000\n9/9 - 0s - 4ms/step - accuracy: {x} - loss: {l} - val_accuracy: {y}"),
     "dicts": lines("{{'step': {s}, 'train_acc': tensor({x}), 'eval_acc': np.float64({y})}}"),
     "progress bar": lines(" 10%|#   | {s}/3000 [00:01<00:09, 99.1it/s, train_acc={x}, val_acc={y}]"),
@@ -304,6 +313,12 @@ def test_each_of_several_runs_has_its_own_verdict(names):
         ("step,train_acc_mean,test_acc_mean\n" + lines("{s},{x},{y}"), "--columns"),
         ("step,train_acc,test_acc,test_accuracy\n" + lines("{s},{x},{y},{x}"), "same quantity"),
         ({"train_acc": X, "test_acc": Y[::2]}, "no steps to line them up"),
+        (HEADER + lines(ROW) + "3050,1.0,1.0,0.00046,0.", "line 63.*cut short"),
+        (HEADER + lines(ROW) + "3050,1.0,1.0,0.00046,", "cut short"),
+        (lines("step {s} train_acc={x:.4f} test_acc={y:.4f}") + "step 3050 train_acc=1.0000 test_acc=0.9", "cut short"),
+        (HEADER + lines(ROW, rows() + rows()[10:31:10]), "too far apart for a resume"),
+        (lines("step {s} train_acc={x} test_acc={y}") + "Final step 3050 test_acc=0.1\n", "line 62 gives a lower"),
+        (lines("train_acc={x} test_acc={y}\nEpoch {s}"), "above it or below it"),
         (json.dumps(records())[:-40], "cut short"),
         ("step,train_acc,acc,train_loss,test_loss\n" + lines(ROW), "no held-out accuracy"),
         ({"train_loss": np.log(L).tolist(), "test_loss": np.log(M).tolist()}, "logarithm"),
@@ -506,3 +521,64 @@ def test_a_runs_modulus_is_its_own(grokked):
     assert audit_curves(grokked, p=23)
     with pytest.raises(InputError, match="p = 23, not 7"):
         audit_curves(grokked.save("run.safetensors"), p=7)
+
+
+PRINTED = "step {s} train_acc={x} test_acc={y}"
+COLLAPSED = rows()[:50] + [(s, x, 0.1, *losses) for s, x, _, *losses in rows()[50:]]
+
+
+@pytest.mark.parametrize(
+    ("logged", "closing", "outcome"),
+    [
+        (COLLAPSED, "Grokked at step 1500 (train_acc=1.000, test_acc=1.000)", "collapsed"),
+        (rows(), "Memorized at step 200 (train_acc=1.000, test_acc=0.020)", "grokked"),
+        (rows(), "Grokking at step 1500 (test_acc=1.000)\nMemorization at step 200 (train_acc=1.000)", "grokked"),
+        (rows(**BAD), "Stopped at step 3001: did not reach test_acc 0.99", "memorised"),
+        (rows(**BAD), "step 3001: test_acc 0.99 was not reached", "memorised"),
+        (rows(**BAD), "step 3001: test_acc < 0.99", "memorised"),
+    ],
+)
+def test_prose_is_no_measurement(logged, closing, outcome):
+    result = audit_curves(write(lines(PRINTED, logged) + closing + "\n"))["curve.outcome"]
+    assert result.value == outcome
+    assert "regular lines: line 62" in result.message
+    assert [series.steps.tolist() for series in read_log("log").curves[:2]] == [S, S]
+
+
+def test_nan_counts_in_any_wording():
+    assert outcomes(write(lines(PRINTED) + "Gave up at step 3050: train_acc=nan test_acc=nan\n")) == {"log": "diverged"}
+
+
+@pytest.mark.parametrize(
+    ("again", "outcome", "note"),
+    [
+        (rows()[30:31], "collapsed", "a lone row for step 1500, after step 3000"),
+        (rows()[30:40], "grokked", "resumed at step 1500: the earlier rows from there to step 3000 are dropped"),
+    ],
+)
+def test_rows_that_do_not_count_are_reported(again, outcome, note):
+    result = audit_curves(write(HEADER + lines(ROW, COLLAPSED + again)))["curve.outcome"]
+    assert result.value == outcome
+    assert note in result.message
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "epoch,train_loss,val_loss,accuracy\n" + lines("{s},{l},{m},{y}"),
+        lines("Epoch {s}, Train Loss: {l}, Val Loss: {m}, Accuracy: {Y:.2f}%"),
+    ],
+)
+def test_an_accuracy_of_no_split_is_asked_about(content, cli):
+    assert "may be training or held-out accuracy; choose with --columns" in cli("audit-curves", write(content)).err
+    done = cli("audit-curves", "log", "--columns", "epoch,train_loss,accuracy")
+    assert done.status == 0
+    assert done.out.lower().replace("_", " ").startswith("columns accuracy, train loss")
+
+
+def test_a_gap_in_the_log_is_not_called_no_delay():
+    log = {"step": [0, 500, 10500, 20000], "train_acc": [0, 1, 1, 1], "test_acc": [0, 0.03, 1, 1]}
+    result = audit_curves(log)["curve.outcome"]
+    assert (result.status, result.value) == ("fail", "immediate")
+    assert "from 3.0% at step 500 to 100.0% at step 10500, with nothing logged between" in result.message
+    assert "no delay is shown" in audit_curves(log | {"step": [0, 500, 600, 700]})["curve.outcome"].message

@@ -27,7 +27,7 @@ def outcome(curve: Curve, limit: None) -> Finding:
     end = f"{held.name} {held.shown(-1)} at step {held.series.steps[-1]:.10g}"
     why = {
         "grokked": f"generalised long after fitting; {end}",
-        "immediate": f"no delay is shown between fitting and generalising; {end}",
+        "immediate": f"{_no_delay(curve)}; {end}",
         "partial": f"ends short of {held.goal}, with {end}",
         "memorised": f"fitted but unfinished, with {end}",
         "unfitted": f"{train.name} never reached {train.goal}; {end}",
@@ -41,6 +41,7 @@ def outcome(curve: Curve, limit: None) -> Finding:
         witness["judged_by"] = by_loss
         judged = "losses alone" if len(by_loss) == 2 else by_loss[0]
         notes.append(f"judged on {judged}: a loss that falls does not prove an accuracy")
+    notes += curve.log.notes
     if curve.log.unit == COUNTED:
         notes.append("the log has no steps, so its entries are counted from 0")
     if accepted and curve.may_be_zero_output:
@@ -166,6 +167,17 @@ def exact_interval(successes: int, trials: int) -> tuple[float, float]:
     tail, failures = (1 - CONFIDENCE) / 2, trials - successes
     low = betaincinv(successes, failures + 1, tail) if successes else 0.0
     return float(low), float(betaincinv(successes + 1, failures, 1 - tail) if failures else 1.0)
+
+
+def _no_delay(curve: Curve) -> str:
+    if (after := curve.gap) is None:
+        return "no delay is shown between fitting and generalising"
+    held = curve.held_out
+    low, high = (f"{held.shown(entry)} at step {held.series.steps[entry]:.10g}" for entry in (after - 1, after))
+    return (
+        f"logged too seldom to tell whether it grokked: it had fitted by step {curve.fit_step:.10g}, and {held.name} "
+        f"went from {low} to {high}, with nothing logged between"
+    )
 
 
 def _step(step: float | None) -> float | None:

@@ -109,6 +109,15 @@ class Curve:
         return "grokked" if seen_waiting and generalise >= DELAY * fit else "immediate"
 
     @property
+    def gap(self) -> int | None:
+        """The held-out entry after a stretch with none, if it was low at the fit and a delay could hide there."""
+        fit, generalise, steps = self.fit_step, self.generalise_step, self.held_out.series.steps
+        if self.outcome != "immediate" or fit is None or generalise is None or generalise <= fit:
+            return None
+        after = int(np.searchsorted(steps, fit, "right"))
+        return after if after and self.held_out.is_low[after - 1] and steps[after] >= DELAY * fit else None
+
+    @property
     def may_be_zero_output(self) -> bool:
         """A log does not say which loss it holds, and an output of zero has a mean squared error of 1/p."""
         claimed = not self.log.held_out and self.outcome in ("grokked", "immediate", "partial")

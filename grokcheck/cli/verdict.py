@@ -14,6 +14,7 @@ from grokcheck.cli.options import OUTPUTS, given
 if TYPE_CHECKING:
     from grokcheck.results import Report
 
+_LISTED = 4  # runs whose columns are named
 _COLOURS = {
     "PASS": "blue",
     "FAIL": "red",
@@ -59,6 +60,9 @@ def _show(report: "Report", *, metrics: bool) -> None:
     keys = ("file", "snapshot", "config", "architecture", "op", "p", "domain", "inputs", "recovered")
     if read := [f"{key} {report.provenance[key]}" for key in keys if key in report.provenance]:
         typer.echo(printable(", ".join(read)) + "\n")
+    if columns := list(dict.fromkeys(", ".join(x) for x in report.provenance.get("columns", {}).values())):
+        more = f"; and those of {len(columns) - _LISTED} more runs" * (len(columns) > _LISTED)
+        typer.echo(printable(f"columns {'; '.join(columns[:_LISTED])}{more}") + "\n")
     if report.explanation is not None:
         typer.echo(report.explanation.account() + "\n")
     if metrics:

@@ -12,6 +12,7 @@ from grokcheck.models.factories import from_factory, load_state
 from grokcheck.models.layouts import pretrained
 from grokcheck.models.layouts.families import FAMILIES
 from grokcheck.models.layouts.reading import ARCHITECTURES, read_layout
+from grokcheck.models.stored_task import require_no_other_operation
 from grokcheck.options import ModelOptions
 from grokcheck.readers import configs
 from grokcheck.readers.checkpoints import Checkpoint, read_checkpoint
@@ -55,6 +56,8 @@ def from_checkpoint(checkpoint: Checkpoint, options: ModelOptions, *, doubting: 
     `doubting` tries a layout's defaults against their rivals, which is most of the cost. Once a run is enough.
     """
     _require_consistent(options)
+    if options.op is None and (options.arguments or {}).get("config") is not False:
+        require_no_other_operation(checkpoint.config)
     about = {"snapshot": checkpoint.snapshot} if checkpoint.snapshot else {}
     if checkpoint.table is not None:
         if options.given("factory", "activation", "architecture", "heads", "arguments"):

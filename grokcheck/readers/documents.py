@@ -115,7 +115,7 @@ def _workbook(path: Path) -> Tree:
             rows = list(sheet.iter_rows(values_only=True))
             width = max(map(len, rows), default=0)
             if lines := [line((*row, *[None] * (width - len(row)))) for row in rows]:
-                sheets[sheet.title] = Text(lines)
+                sheets[sheet.title] = Text([*lines, ""])
     return next(iter(sheets.values())) if len(sheets) == 1 else sheets
 
 

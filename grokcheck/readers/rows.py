@@ -189,11 +189,21 @@ def _of_table(table: Table, grid: Grid) -> Splits:
         packed = names.index(inputs[0])
         labels = None if label is None else table.numbers(names.index(label), count=True)
         rows = grid.rows(table.cells(packed) if isinstance(table, Records) else table.text(packed), labels)
-    by = next((at for at, name in enumerate(names) if _SPLIT_COLUMN.fullmatch(name)), None)
-    if by is None:
+    others = (at for at, name in enumerate(names) if name not in (*inputs, label))
+    named = [at for at, name in enumerate(names) if _SPLIT_COLUMN.fullmatch(name)]
+    if not (by := named[:1] or [at for at in others if any(map(_is_split, set(table.text(at))))]):
         return Splits(rest=rows)
-    training = _is_training(names[by], table.text(by))
+    training, *rivals = (_is_training(names[at], table.text(at)) for at in by)
+    if any((rival != training).any() for rival in rivals):
+        raise InputError(f"the columns {[table.names[at] for at in by]} split the rows differently; name one `split`")
     return Splits(rows[training] or None, rows[~training] or None)
+
+
+def _is_split(cell: object) -> bool:
+    if not isinstance(cell, str) or not cell.strip()[:1].isalpha():
+        return False
+    words = words_of(cell)
+    return bool(words.split) and not words.rest
 
 
 def _is_training(column: str, cells: list[str]) -> Mask:
@@ -201,8 +211,8 @@ def _is_training(column: str, cells: list[str]) -> Mask:
     for cell in set(cells):
         if flags and normalise(cell) in _TRUTH:
             meaning[cell] = _TRUTH[normalise(cell)] == (flags == "train")
-        elif (words := words_of(cell)).split and not words.rest:
-            meaning[cell] = words.split == "train"
+        elif _is_split(cell):
+            meaning[cell] = words_of(cell).split == "train"
         else:
             raise InputError(f"{cell!r} in column {column!r} is not train, test or val")
     return np.array([meaning[cell] for cell in cells], bool)
@@ -279,8 +289,10 @@ def _examples(named: dict[str, Any], grid: Grid) -> Splits | None:
     inputs, label = _fields([x for x in named if x != "set" or len(named) == 1], grid, packed_x=packed_x)
     if inputs == ("x", "y") and not label:
         raise InputError("x and y alone may be two operands, or an input and a label; name them a, b and label")
-    if len(inputs) > 1 or (inputs and named.keys() & {"split", "is_train"}):
-        wanted = [name for name in named if name in (*inputs, label) or _SPLIT_COLUMN.fullmatch(name)]
+    size = len(named[inputs[0]]) if inputs and not isinstance(named[inputs[0]], Text) else None
+    splits = [name for name, x in named.items() if isinstance(x, list) and len(x) == size and any(map(_is_split, x))]
+    if len(inputs) > 1 or (inputs and (splits or named.keys() & {"split", "is_train"})):
+        wanted = [name for name in named if name in (*inputs, label, *splits) or _SPLIT_COLUMN.fullmatch(name)]
         if len(sizes := {len(named[name]) for name in wanted}) > 1:
             raise InputError(f"the columns differ in length: { {name: len(named[name]) for name in wanted} }")
         return _of_table(Records({name: named[name] for name in wanted}, sizes.pop()), grid)

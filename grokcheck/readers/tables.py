@@ -25,6 +25,12 @@ _BLANK = ' \t,;|"\xa0'
 _RULE = _BLANK + "-=+:`─"
 _NUMBER = re.compile(r"[-+−]?(\.?\d[\d.,]*(e[-+]?\d+)?|nan|inf) ?%?", re.IGNORECASE)  # noqa: RUF001
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.'\s]\d{3})+")
+_WRAPPED = re.compile(r"\b(?:(?:tf\.)?[tT]ensor|np\.\w+|[aA]rray)\(\[?([-+.\w]+)\]?(?:, *\w+=(?:[^(),]|\(\))*)*\)")
+
+
+def without_wrappers(text: str) -> str:
+    """tensor(0.98, device='cuda:0') and np.float64(0.98) are both 0.98."""
+    return _WRAPPED.sub(r"\1", text) if "(" in text else text
 
 
 @functools.lru_cache(4096)
@@ -35,7 +41,7 @@ def normalise(name: str) -> str:
 
 def number(cell: str, *, thousands: bool = False) -> float:
     """A cell's value, NaN if empty. 1,000 is a thousand with `thousands`, and otherwise one."""
-    text = cell.strip().replace("\u2212", "-")
+    text = without_wrappers(cell).strip().replace("\u2212", "-")
     if thousands and _THOUSANDS.fullmatch(text):
         return float(re.sub(r"\D", "", text))
     try:
@@ -64,6 +70,7 @@ class Table(ABC):
 
     names: list[str]
     has_header = True
+    notes: tuple[str, ...] = ()  # on what was left out of it
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -231,6 +238,7 @@ def _is_row(cells: list[str]) -> bool:
 
 
 def split(line: str, delimiter: str) -> list[str]:
+    line = without_wrappers(line)
     if delimiter == _WIDE:
         return re.split(" {2,}", line.strip())
     if '"' not in line:

@@ -31,7 +31,10 @@ _FLAGS = {
     "pizza": "the transformer of Zhong et al., give --architecture pizza --activation NAME --arg mix=RATE",
     "lens": "from TransformerLens, give --architecture lens, and --activation NAME unless it stores its config",
     "nanogpt": "a nanoGPT, give --architecture nanogpt --p P --inputs TOKENS, and --heads N if it has no config",
-    "transformer": "a plain transformer, give --architecture transformer --p P --inputs TOKENS, and what it asks for",
+    "transformer": (
+        "a plain transformer, with a residual path around each attention and MLP, "
+        "give --architecture transformer --p P --inputs TOKENS, and what it asks for"
+    ),
 }
 
 

@@ -38,6 +38,16 @@ def embeddings(matrices: State) -> list[str]:
     return shared if len(shared) == 1 else []
 
 
+def unnamed_embedding(matrices: State, state: State) -> list[str]:
+    """A torch module's first matrix, where it has no bias and the next layer takes its rows and not its outputs."""
+    order = sorted(matrices, key=lambda name: sum(precedes(other, name) for other in matrices))
+    if len(order) < 3 or not all(name.endswith(".weight") for name in order):
+        return []
+    (ids, width), inputs = matrices[order[0]].shape, matrices[order[1]].shape[1]
+    is_first = all(precedes(order[0], other) for other in order[1:])
+    return order[:1] if is_first and inputs != ids and not inputs % width and not bias_of(state, order[0], ids) else []
+
+
 def _words(name: str) -> list[str]:
     return re.findall(r"[a-z]+|\d+", name.lower())
 

@@ -10,7 +10,7 @@ import numpy as np
 from grokcheck.errors import InputError
 from grokcheck.models.calls import words
 from grokcheck.models.layouts.families import advice
-from grokcheck.models.layouts.names import bias_of, embeddings, matrices_of, precedes, shapes
+from grokcheck.models.layouts.names import bias_of, embeddings, matrices_of, precedes, shapes, unnamed_embedding
 from grokcheck.models.layouts.prompts import Built, prompt
 from grokcheck.models.layouts.settings import USE_MODEL, Settings
 from grokcheck.networks.mlp import MLP
@@ -34,7 +34,7 @@ class _Reading:
 def read_perceptron(state: State, deep: bool, settings: Settings, options: ModelOptions) -> Built:
     """An `MLP` where there are two layers and the tokens are the operands, and otherwise a module."""
     matrices = matrices_of(state)
-    table_names = embeddings(matrices)
+    table_names = embeddings(matrices) or unnamed_embedding(matrices, state)
     table_names = table_names if len(matrices) - len(table_names) >= 2 else []
     tables = [matrices.pop(name).astype(np.float64) for name in table_names]
     if len(matrices) < 2 or (len(matrices) > 2 and not deep):
@@ -63,6 +63,7 @@ def read_perceptron(state: State, deep: bool, settings: Settings, options: Model
         extra = shapes({name: state[name] for name in unexplained})
         raise InputError(f"this reading leaves {extra} unexplained, and they may be layers; {advice(state, 'mlp')}")
     biases = [state[x].ravel() if x else np.zeros(len(w), w.dtype) for x, w in zip(bias_names, weights, strict=True)]
+    settings.require_plain_perceptron()
     settings.require("activation")
     columns = _columns(weights[0], tables, reading.ids, count)
     if tables and weights[0].shape[1] == tables[0].shape[1]:

@@ -64,7 +64,7 @@ KEYS = {
     "causal": Key(
         "--arg causal=true|false",
         _truth,
-        "attention_dir causal is_causal",
+        "attention_dir causal is_causal causal_mask use_causal_mask causal_attention",
         {"causal": True, "bidirectional": False},
     ),
     "positions": Key(
@@ -72,7 +72,8 @@ KEYS = {
         _choice("learned", "rotary", "rotary-pairs", "sinusoidal", "none"),
         "positional_embedding_type pos_encoding pos_emb_type",
         {"standard|absolute|learnable": "learned", "rope": "rotary"},
-        {("use_rope", True): "rotary", ("rope", True): "rotary"},
+        {("use_rope", True): "rotary", ("rope", True): "rotary"}
+        | {(f"use_{name}", False): "none" for name in ("pos_emb", "pos_embed", "pos_embedding", "positional_encoding")},
     ),
     "rotary_base": Key("--arg rotary_base=NUMBER", _POSITIVE, "rotary_base rope_base rope_theta"),
     "attn_scale": Key(
@@ -100,6 +101,13 @@ _NOT_IMPLEMENTED = re.compile(
 )
 _NEUTRAL: dict[str, Setting] = {"rope_type": "default", "rotary_pct": 1, "partial_rotary_factor": 1}
 _NEUTRAL |= {"logit_scale": 1, "output_scale": 1, "residual_scale": 1}
+_NEUTRAL |= dict.fromkeys(("attn_temperature", "attention_temperature", "attn_temp", "softmax_temperature"), 1)
+_NEUTRAL |= dict.fromkeys(("embed_scale", "embedding_multiplier", "residual_multiplier", "logits_scaling"), 1)
+_NEUTRAL |= dict.fromkeys(("n_loops", "num_loops", "n_recurrences", "num_recurrences"), 1)
+_RESIDUAL = r"(\w+_)?(residuals?|resid|skip(?=_conn))(_(connections?|conn|stream|attn|mlp|ffn))?"
+_SWITCH = re.compile(r"(?:(no|disable|without|remove)_|use_|with_|enable_|has_)?(\w+)")
+_OF_A_TRANSFORMER = re.compile(rf"(?!\w*parallel)({_RESIDUAL}|skip|softmax|attn|attention)")
+_NOT_OF_A_PERCEPTRON = re.compile(rf"{_RESIDUAL}|skip|ln|(layer|batch|rms)_?norm")
 
 
 class Settings:
@@ -166,8 +174,18 @@ class Settings:
                 # Only TransformerLens's attn_scale is known to divide the scores, and not to multiply them.
                 foreign = key == "attn_scale" and "normalization_type" not in table
                 switched_on = (foreign or _NOT_IMPLEMENTED.fullmatch(key)) and value not in (None, False, -1, "none")
-                if switched_on or (key in _NEUTRAL and value not in (None, _NEUTRAL[key])):
+                switched_off = _state(_OF_A_TRANSFORMER, key, value) is False
+                if switched_on or switched_off or (key in _NEUTRAL and value not in (None, _NEUTRAL[key])):
                     raise self._not_implemented(key, value)
+
+    def require_plain_perceptron(self) -> None:
+        for key, value in (item for table in self.config.tables for item in table.items()):
+            scaled = key in ("logit_scale", "output_scale") and value not in (None, 1)
+            if scaled or _state(_NOT_OF_A_PERCEPTRON, key, value):
+                raise InputError(
+                    f"{self.config.source} has {key} = {value!r}, which no built-in perceptron has; {USE_MODEL}, "
+                    f"or if that is another model's setting, give {NO_CONFIG}"
+                )
 
     def require_all_used(self) -> None:
         if idle := sorted(self.given.keys() - self.used.keys()):
@@ -193,6 +211,14 @@ class Settings:
 
     def _not_implemented(self, key: str, value: Setting) -> InputError:
         return InputError(f"{self.config.source} has {key} = {value!r}, which no built-in layout has; {USE_MODEL}")
+
+
+def _state(part: re.Pattern[str], key: str, value: Setting) -> bool | None:
+    """Whether a switch such as use_residual or no_residual turns this part on. None, if it is no switch of it."""
+    switch = _SWITCH.fullmatch(key)
+    if not (switch and part.fullmatch(switch[2]) and isinstance(value, int) and value in (0, 1)):
+        return None
+    return bool(value) != bool(switch[1])
 
 
 def _as_number(value: Setting) -> Setting:

@@ -2,9 +2,14 @@
 
 import functools
 import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 
+from grokcheck.errors import InputError
 from grokcheck.readers.logs import names
-from grokcheck.readers.tables import Records
+from grokcheck.readers.logs.lines import Shape, irregular
+from grokcheck.readers.tables import Records, number, without_wrappers
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PROGRESS_BAR = re.compile(r"\d+%\|[^|]*\|\s*(\d+)/\d+\s*\[")
@@ -15,33 +20,118 @@ _LEADING_STEP = re.compile(r"\s*(\[\s*[\d,]+\s*(/\s*[\d,]+)?\]|\d+(/\d+)?[:,]?\s
 _WRAPPER = re.compile(r"""["']|\b(tensor|np\.float\d+|array|Array)\(""")
 _LOGGER = re.compile(r"\b(INFO|DEBUG|WARNING|info|root|__main__|wandb)\b")
 _STEP = re.compile(r"(?:^|[\s/])((?:global[ _])?step|epoch|ep|iter|iteration|itr|it|update|t)$", re.IGNORECASE)
+_WORD = re.compile(r"(?<![\w.])[a-z_]{2,}(?!\w)|[<>]")
+_DATE = re.compile(r"\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|[AP]M)\b")
+_FALL = 0.95  # of the last regular accuracy
+_ENDED = re.compile("done|finished|completed?|end|ended")
+
+
+@dataclass(frozen=True)
+class _Line:
+    number: int
+    row: dict[str, str]
+    shape: Shape
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it says NaN, which counts however it is worded."""
+        return any(self.row[name].lower().lstrip("-") in ("nan", "inf") for name in self.shape.measured)
 
 
 def parse(lines: list[str]) -> Records:
-    """A line of results with no step belongs to the last step that was printed."""
-    rows = [row for line in lines if (row := _row(line))]
-    clocks = {name for row in rows for name in row if _STEP.search(name) or name == "index"}
+    """A line of results with no step belongs to the last step that was printed, or the next if steps come last."""
+    found = list(_lines(lines))
+    odd = irregular([line.shape for line in found])
+    prose = {line.number for line in found if line.shape in odd and not line.is_lost}
+    _require_no_closing_fall(found, prose)
+    found = [line for line in found if line.number not in prose]
+    rows = [line.row for line in found]
+    clocks = {name for row in rows for name in row if _is_clock(name)}
     stepped = {name for row in rows if clocks & row.keys() for name in row}
+    steps_come_last = _steps_come_last(found, clocks)
     current: dict[str, str] = {}
-    for row in rows:
+    for row in reversed(rows) if steps_come_last else rows:
         if own := {name: row[name] for name in clocks & row.keys()}:
             current |= own
         else:  # a closing summary repeats a name, but not at the last step
             for name in [name for name in row if name in stepped and names.words_of(name).quantity]:
                 del row[name]
         row |= current
-    return Records.of(rows)
+    table = Records.of(rows)
+    if prose:
+        more = f" and {len(prose) - 1} more" * (len(prose) > 1)
+        table.notes = (f"not read, being worded unlike the log's regular lines: line {min(prose)}{more}",)
+    return table
 
 
-def _row(line: str) -> dict[str, str]:
-    line = _PROGRESS_BAR.sub(r" | iteration \1 | ", _WRAPPER.sub("", _COLOUR.sub("", line)))
+def _require_no_closing_fall(lines: list[_Line], prose: set[int]) -> None:
+    """Passing over a line must not hide a collapse: a lower accuracy, at a step beyond the regular lines."""
+    last: dict[str, str] = {}
+    for line in (line for line in lines if line.number not in prose):
+        last |= line.row
+    for line in (line for line in lines if line.number in prose):
+        pairs = {
+            x: [number(row[x], thousands=_is_clock(x)) for row in (line.row, last)] for x in line.row.keys() & last
+        }
+        is_later = any(_is_clock(name) and own > regular for name, (own, regular) in pairs.items())
+        for name, (own, regular) in pairs.items():
+            if is_later and names.words_of(name).quantity == names.ACCURACY and own < _FALL * regular:
+                raise InputError(
+                    f"line {line.number} gives a lower {name!r} at a later step, but is worded unlike the regular "
+                    "lines; word it like them if it is a measurement, and otherwise remove it"
+                )
+
+
+def _is_clock(name: str) -> bool:
+    return bool(_STEP.search(name)) or name == "index"
+
+
+def _steps_come_last(lines: list[_Line], clocks: set[str]) -> bool:
+    """Whether each step has a line of its own under its results, such as 'Epoch 5 done'."""
+    steps = [line for line in lines if clocks & line.row.keys()]
+    if len(steps) < 2 or any(line.shape.measured for line in steps):
+        return False
+    counts = Counter(line.shape for line in lines if line.shape.measured)
+    results = [line for line in lines if 2 * counts[line.shape] > max(counts.values(), default=0)]
+    if not results or results[0].number > steps[0].number:
+        return False
+    ends_with_a_step = results[-1].number < steps[-1].number
+    says_so = any(map(_ENDED.fullmatch, steps[0].shape.wording | steps[0].shape.closing))
+    if ends_with_a_step != says_so:
+        raise InputError(
+            f"line {results[0].number} has results before any step, so each step may belong to the results above it "
+            "or below it; print the step on the same line, or remove the results that have none"
+        )
+    return says_so
+
+
+def _lines(texts: list[str]) -> Iterator[_Line]:
+    """Those with numbers. A heading such as 'Test:' holds until the next heading or step."""
+    heading = ""
+    for at, text in enumerate(texts, 1):
+        text = _PROGRESS_BAR.sub(r" | iteration \1 | ", _WRAPPER.sub("", without_wrappers(_COLOUR.sub("", text))))
+        line = _line(at, text)
+        if not line.row:
+            title = text.strip(" \t:=-#*[].")
+            heading = title if _is_bare(title) else heading
+            continue
+        if any(map(_is_clock, line.row)):
+            heading = ""
+        is_headed = heading and line.shape.measured and all(map(_is_bare, line.shape.measured))
+        yield _line(at, f"{heading}: {text}") if is_headed else line
+
+
+def _line(at: int, text: str) -> _Line:
     pairs: list[tuple[str, str]] = []
+    wording: frozenset[str] = frozenset()
     heading, position = None, 0
-    for found in _NUMBER.finditer(line):
-        before = line[position : found.start()]
-        name = _name(before) or ("index" if not position and _LEADING_STEP.match(line) else "")
+    for found in _NUMBER.finditer(text):
+        before = text[position : found.start()]
+        name = _name(before) or ("index" if not position and _LEADING_STEP.match(text) else "")
         if _STEP.search(name) or not pairs:
             heading = heading or _heading(before)
+        if _is_clock(name) or _is_measured(name):
+            wording |= _words(before)
         if name or pairs:
             pairs += _pairs(name or pairs[-1][0], _plain(found[1]), found[2])
         position = found.end()
@@ -50,7 +140,17 @@ def _row(line: str) -> dict[str, str]:
     for name, (said, value) in zip(completed, pairs, strict=True):
         is_share = value.endswith("%") and _is_bare(said) and not names.words_of(name).quantity
         row[f"{said} acc" if is_share else name] = value
-    return row
+    return _Line(at, row, Shape(tuple(filter(_is_measured, row)), wording, _words(text[position:])))
+
+
+@functools.lru_cache(4096)
+def _is_measured(name: str) -> bool:
+    return bool(names.words_of(name).quantity) or _is_bare(name)
+
+
+@functools.lru_cache(4096)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(_DATE.sub("", _LOGGER.sub("", text)).lower()))
 
 
 def _plain(value: str) -> str:

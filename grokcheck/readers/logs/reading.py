@@ -227,6 +227,7 @@ def _logs(candidate: Candidate, key: names.Path, clocks: Clocks, options: Option
             name=name_of((*key, str(index + 1)) if count > 1 else key),
             label=label,
             columns=tuple(str(chosen[place]) for place in own),
+            notes=(*held_out.table.notes, *(own[chosen.index(held_out)].notes or own[chosen.index(train)].notes)),
         )
 
 

@@ -44,6 +44,12 @@ class Candidate:
         trained = self.has(ACCURACY, "train", None) or self.has(LOSS, "train", None)
         return self.has(quantity, "test", "val") and trained
 
+    @property
+    def has_unplaced_accuracy(self) -> bool:
+        """Whether a curve of accuracy names no split, and no held-out one shows that it is the training one."""
+        bare = any(column.size > 1 for _, column in self.slots.get((None, ACCURACY), ()))
+        return bare and self.has(LOSS, "test", "val") and not self.has(ACCURACY, "test", "val")
+
     def best(self, quantity: str, *splits: str | None) -> Column | None:
         """A curve before a lone final value; then the first split; then the whole set before one batch."""
         rivals = [
@@ -77,7 +83,7 @@ class Candidate:
         if not held_out and len(curves) > 1 and not np.array_equal(found["test"].values, found["val"].values):
             raise InputError(f"both test and validation {quantity} are logged; choose with --held-out test or val")
         split = held_out or next(iter(curves))
-        train = self.best(ACCURACY, "train", None)
+        train = self.best(ACCURACY, "train", None) if quantity == ACCURACY else self.best(ACCURACY, "train")
         return [train, self.best(ACCURACY, split), self.best(LOSS, "train", None), self.best(LOSS, split)]
 
 
@@ -115,7 +121,9 @@ def _readings(
     yield usual, ACCURACY
     loose = _by_name(curves, loosely=True)
     yield loose, ACCURACY
-    unplaced = any(x.has(ACCURACY, "train") and x.has(ACCURACY, None) for x in usual.values())
+    unplaced = any(
+        x.has_unplaced_accuracy or (x.has(ACCURACY, "train") and x.has(ACCURACY, None)) for x in usual.values()
+    )
     if not (unplaced or _hides_accuracy(curves)):
         yield from ((candidates, LOSS) for candidates in (usual, loose))
 
@@ -209,6 +217,11 @@ def _refusal(columns: list[Column], usual: dict[Path, Candidate]) -> str:
     if not any(column.table.has_header for column in columns):
         return (
             f"its {len(columns)} columns have no header; say which is which, as in --columns 1,2,3 (step, train, test)"
+        )
+    if unplaced := next((x for x in usual.values() if x.has_unplaced_accuracy and not x.has(ACCURACY, "train")), None):
+        return (
+            f"{str(unplaced.slots[None, ACCURACY][0][1])!r} may be training or held-out accuracy; {ADVICE}, "
+            f"with the other split's loss in its place. It holds {listed(columns)}"
         )
     missing = "training" if any(x.has(ACCURACY, "test", "val") for x in usual.values()) else "held-out"
     return f"no {missing} accuracy among {listed(columns)}; {ADVICE}"

@@ -45,6 +45,7 @@ class Log:
     label: str = ""  # what its source calls it, such as "seed=3"
     columns: tuple[str, ...] = ()  # those that were read
     p: int | None = None  # the modulus, where the source is a run
+    notes: tuple[str, ...] = ()  # on the rows and lines that do not count
 
     @property
     def curves(self) -> tuple[Series, Series, Series, Series]:
@@ -60,6 +61,7 @@ class Trace:
     lost_at: float | None  # from here on it is missing, where it used to be logged
     missing: int = 0  # entries
     may_be_unlogged: bool = False  # and not NaN
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -81,17 +83,35 @@ class Logged:
         if (has_value & ~has_step)[1:-1].any():  # a first or last row may be a summary
             raise InputError(f"a row has {self.name!r} but no step")
         runs: list[Ints] = []
+        notes: list[list[str]] = []
         for piece in self._pieces(np.flatnonzero(has_step)):
             if runs and self._resumes(runs[-1], piece):
-                runs[-1] = np.concatenate([runs[-1][self.steps[runs[-1]] < self.steps[piece[0]]], piece])
+                runs[-1], note = self._continued(runs[-1], piece)
+                notes[-1].append(note)
             else:
                 runs.append(piece)
-        traces = [self._trace(rows) for rows in runs if has_value[rows].any()]
+                notes.append([])
+        told = zip(runs, map(tuple, notes), strict=True)
+        traces = [replace(self._trace(rows), notes=said) for rows, said in told if has_value[rows].any()]
         if traces and (count := self._closing_nans(has_step | has_value)):
             last = traces[-1]
             lost_at = last.last_step if last.lost_at is None else last.lost_at
             traces[-1] = replace(last, lost_at=lost_at, missing=last.missing + count, may_be_unlogged=False)
         return traces
+
+    def _continued(self, run: Ints, piece: Ints) -> tuple[Ints, str]:
+        """The rows that count once the steps have gone back, and a note of those that do not. One step is no resume."""
+        step, reached = self.steps[piece[0]], self.steps[run].max()
+        if (self.steps[piece] == step).all():
+            return run, f"not read: a lone row for step {step:.10g}, after step {reached:.10g}"
+        old, new = (np.unique(self.steps[self._logged(rows)]) for rows in (run, piece))
+        if new[-1] < old[-1] and np.count_nonzero((old >= new[0]) & (old <= new[-1])) > 2 * len(new):
+            raise InputError(
+                f"the steps go back to {step:g} for {len(new)} rows that are too far apart for a resume; "
+                "if they are a summary, remove them"
+            )
+        note = f"resumed at step {step:.10g}: the earlier rows from there to step {reached:.10g} are dropped"
+        return np.concatenate([run[self.steps[run] < step], piece]), note
 
     def _closing_nans(self, has_number: Mask) -> int:
         """How many last rows have no step either, if they say NaN and are not merely empty."""

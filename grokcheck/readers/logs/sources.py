@@ -9,6 +9,7 @@ from grokcheck.errors import InputError
 from grokcheck.readers import tables
 from grokcheck.readers.documents import Text, Tree, open_document
 from grokcheck.readers.logs import names, printed
+from grokcheck.readers.logs.lines import require_whole
 
 _EVENTS, _WANDB = "*tfevents*", "*.wandb"
 _SERIES = (".npy", ".pt", ".pkl", ".json", ".csv", ".txt")
@@ -58,6 +59,7 @@ def _parsed(content: Tree, wanted: tuple[str, ...]) -> Tree:
 
 def _table(lines: list[str], wanted: tuple[str, ...]) -> Tree:
     """A sheet with a telling header; printed lines; rows of numbers; a sheet with any header."""
+    require_whole(lines)
     asked = {tables.normalise(name) for name in wanted if name and not name.isdigit()}
 
     def is_metric(name: str) -> bool:
