@@ -535,7 +535,7 @@ COLLAPSED = rows()[:50] + [(s, x, 0.1, *losses) for s, x, _, *losses in rows()[5
         (rows(), "Grokking at step 1500 (test_acc=1.000)\nMemorization at step 200 (train_acc=1.000)", "grokked"),
         (rows(**BAD), "Stopped at step 3001: did not reach test_acc 0.99", "memorised"),
         (rows(**BAD), "step 3001: test_acc 0.99 was not reached", "memorised"),
-        (rows(**BAD), "step 3001: test_acc < 0.99", "memorised"),
+        (rows(**BAD), "step 3001: test_acc >= 0.99", "memorised"),
     ],
 )
 def test_prose_is_no_measurement(logged, closing, outcome):

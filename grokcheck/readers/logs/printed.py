@@ -66,16 +66,16 @@ def parse(lines: list[str]) -> Records:
 
 def _require_no_closing_fall(lines: list[_Line], prose: set[int]) -> None:
     """Passing over a line must not hide a collapse: a lower accuracy, at a step beyond the regular lines."""
-    last: dict[str, str] = {}
-    for line in (line for line in lines if line.number not in prose):
-        last |= line.row
+    if not prose:
+        return
+    last = {name: x for line in lines if line.number not in prose for name, x in line.row.items()}
     for line in (line for line in lines if line.number in prose):
-        pairs = {
-            x: [number(row[x], thousands=_is_clock(x)) for row in (line.row, last)] for x in line.row.keys() & last
-        }
-        is_later = any(_is_clock(name) and own > regular for name, (own, regular) in pairs.items())
-        for name, (own, regular) in pairs.items():
-            if is_later and names.words_of(name).quantity == names.ACCURACY and own < _FALL * regular:
+        steps = {found[1].lower(): x for name, x in line.row.items() if (found := _STEP.search(name))}
+        if not any(number(x, thousands=True) > number(last.get(unit, ""), thousands=True) for unit, x in steps.items()):
+            continue
+        for name in line.shape.measured:
+            is_lower = number(line.row[name]) < _FALL * number(last.get(name, ""))
+            if is_lower and names.words_of(name).quantity == names.ACCURACY:
                 raise InputError(
                     f"line {line.number} gives a lower {name!r} at a later step, but is worded unlike the regular "
                     "lines; word it like them if it is a measurement, and otherwise remove it"
