@@ -96,6 +96,7 @@ TEXTS = {
     "several lines": lines("Epoch {s}/3000\n  Train accuracy: {x}\n  Test accuracy: {y}") + "Best test accuracy: 0.3\n",
     "headings above": lines("Epoch {s}\nTrain:\n  loss: {l}\n  acc: {x}\nTest:\n  loss: {m}\n  acc: {y}"),
     "a quantity above": lines("Epoch {s}\n== Accuracy ==\n  train: {x}\n  test: {y}"),
+    "hard spaces": lines("step\xa0{s} train_acc={x} test_acc={y}"),
     "steps below": lines("train_acc={x} test_acc={y}\nEpoch {s} done"),
     "tensors in cells": "step,train_acc,test_acc\n" + lines("{s},\"tensor({x}, device='cuda:0')\",np.float64({y})"),
     "bare tensors": "step,train_acc,test_acc\n" + lines("{s},tensor({x}, device='cuda:0'),tensor([{y}], grad_fn=<M0>)"),

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from grokcheck.errors import InputError
 
@@ -13,8 +13,7 @@ _LAST_CELL = re.compile(r"(.*[,;\t =:|])([-+.\deE]*)")
 _FIGURE = re.compile(r" *-?\d[\d.]*(e[-+]?\d+)?")
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """A printed line without its numbers."""
 
     measured: tuple[str, ...]  # the names of its accuracies and losses

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from grokcheck.errors import InputError
 from grokcheck.readers.logs import names
@@ -26,8 +26,7 @@ _FALL = 0.95  # of the last regular accuracy
 _ENDED = re.compile("done|finished|completed?|end|ended")
 
 
-@dataclass(frozen=True)
-class _Line:
+class _Line(NamedTuple):
     number: int
     row: dict[str, str]
     shape: Shape
@@ -82,6 +81,7 @@ def _require_no_closing_fall(lines: list[_Line], prose: set[int]) -> None:
                 )
 
 
+@functools.lru_cache(4096)
 def _is_clock(name: str) -> bool:
     return bool(_STEP.search(name)) or name == "index"
 
@@ -109,7 +109,8 @@ def _lines(texts: list[str]) -> Iterator[_Line]:
     """Those with numbers. A heading such as 'Test:' holds until the next heading or step."""
     heading = ""
     for at, text in enumerate(texts, 1):
-        text = _PROGRESS_BAR.sub(r" | iteration \1 | ", _WRAPPER.sub("", without_wrappers(_COLOUR.sub("", text))))
+        text = without_wrappers(_COLOUR.sub("", text).replace("\xa0", " "))
+        text = _PROGRESS_BAR.sub(r" | iteration \1 | ", _WRAPPER.sub("", text))
         line = _line(at, text)
         if not line.row:
             title = text.strip(" \t:=-#*[].")
@@ -128,7 +129,7 @@ def _line(at: int, text: str) -> _Line:
     for found in _NUMBER.finditer(text):
         before = text[position : found.start()]
         name = _name(before) or ("index" if not position and _LEADING_STEP.match(text) else "")
-        if _STEP.search(name) or not pairs:
+        if _is_clock(name) or not pairs:
             heading = heading or _heading(before)
         if _is_clock(name) or _is_measured(name):
             wording |= _words(before)
@@ -222,6 +223,7 @@ def _completed(line: tuple[str, ...], heading: str | None) -> tuple[str, ...]:
     return tuple(f"{name} #{n}" if (n := found[: at + 1].count(name)) > 1 else name for at, name in enumerate(found))
 
 
+@functools.lru_cache(4096)
 def _is_bare(name: str) -> bool:
     words = names.words_of(name)
     return not words.rest and bool(words.split) != bool(words.quantity) and not _STEP.search(name)
