@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from grokcheck.api.comparing import compare
     from grokcheck.api.conformance import check_construction
     from grokcheck.api.explaining import explain
+    from grokcheck.api.following import Monitor, follow
     from grokcheck.api.project import check_project
     from grokcheck.certificates.certificate import Certificate, certify
     from grokcheck.checks.catalogue import Check, Finding
@@ -36,6 +37,7 @@ _HOMES = {
     "api.checking": ("check",),
     "api.comparing": ("compare",),
     "api.explaining": ("explain",),
+    "api.following": ("Monitor", "follow"),
     "api.conformance": ("check_construction",),
     "checks.catalogue": ("Check", "Finding"),
     "api.project": ("check_project",),
@@ -57,6 +59,7 @@ __all__ = [
     "Check",
     "Finding",
     "InputError",
+    "Monitor",
     "Report",
     "Result",
     "Run",
@@ -73,6 +76,7 @@ __all__ = [
     "expected_mse",
     "explain",
     "figures",
+    "follow",
     "load_report",
     "load_run",
     "reproduce",

@@ -114,7 +114,7 @@ def test_a_pdf_is_built_or_the_message_says_what_to_install(cli, program, monkey
     assert (done.status, "texlive-latex-base" in done.err) == (2, True)
 
 
-@pytest.mark.parametrize("name", sorted({*figures.__all__} - {"attention"}))
+@pytest.mark.parametrize("name", sorted({*figures.__all__} - {"attention", "timeline"}))
 def test_each_figure_draws(name, grokked, memoriser):
     arguments = {"interference": (), "logit_growth": (), "loss_law": (), "transition": ([grokked, memoriser],)}
     arguments["comparison"] = (grokcheck.compare({"more": grokked, "less": memoriser}),)

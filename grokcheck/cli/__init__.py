@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from grokcheck.cli import audits, checking, comparing, presenting, training
+from grokcheck.cli import audits, checking, comparing, following, presenting, training
 from grokcheck.cli.destinations import withdraw_reports
 from grokcheck.errors import InputError
 from grokcheck.version import __version__
@@ -34,6 +34,7 @@ for command in (
     training.demo,
     checking.explain,
     checking.check,
+    following.follow,
     audits.audit_data,
     audits.audit_curves,
     comparing.compare,

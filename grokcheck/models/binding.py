@@ -12,7 +12,7 @@ from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError, integer
 from grokcheck.models.calls import Numbering
 from grokcheck.models.importing import imported
-from grokcheck.models.loading import Loaded, load_model
+from grokcheck.models.loading import Loaded, from_checkpoint, load_model
 from grokcheck.models.model import Model
 from grokcheck.models.plain import Function, LogitTable, Network
 from grokcheck.models.tasks import operation_of, task_of, training_inputs
@@ -20,6 +20,7 @@ from grokcheck.networks.analytic import Analytic
 from grokcheck.networks.exact import ExactNetwork
 from grokcheck.networks.mlp import MLP
 from grokcheck.options import FILE_OPTIONS, MODULE_OPTIONS, ModelOptions
+from grokcheck.readers.checkpoints import Checkpoint
 from grokcheck.support import files
 from grokcheck.support.backends import Floats, Ints, backend, host, numeric
 from grokcheck.support.runtime import one_numpy_thread, reuse_freed_memory
@@ -35,6 +36,7 @@ class Bound:
     embedding: Floats | None  # where it was given, or read from a file
     run: Run | None
     about: dict[str, Any]
+    options: ModelOptions  # with the operation and `hidden` read, and with what the file told
 
     @property
     def name(self) -> str:
@@ -60,6 +62,8 @@ def bind(source: Any, options: ModelOptions) -> Iterator[Bound]:
 
 
 def load(source: Any, options: ModelOptions) -> Loaded:
+    if isinstance(source, Checkpoint):
+        return from_checkpoint(source, options)
     if files.is_path(source) or (source is None and options.factory):
         return load_model(source, options)
     if source is None:
@@ -86,7 +90,24 @@ def bind_loaded(loaded: Loaded, options: ModelOptions) -> Bound:
         None if embedding is None else _embedding(embedding, task.p),
         run,
         loaded.about,
+        options,
     )
+
+
+def rebind(bound: Bound, source: Any) -> Bound:
+    """The same model with other weights, which is not probed or traced again."""
+    run = source if isinstance(source, Run) else None
+    source, task = run.network if run else source, bound.model.task
+    if run and bound.run and run.identity not in bound.run.ancestors:
+        settings = [x.recipe.plain() | {"steps": 0, "log_every": 0} for x in (run, bound.run)]
+        if settings[0] != settings[1]:
+            raise InputError("it is another run than the last snapshot's")
+    if is_module(source) and hasattr(bound.model, "like"):
+        return replace(bound, model=bound.model.like(source, bound.options.device), run=run)
+    if not (callable(source) or isinstance(source, MLP | Analytic)):
+        source = _logit_table(source)
+    _modulus(source, task.p)
+    return replace(bound, model=_model(source, task, bound.options), run=run)
 
 
 def is_module(model: object) -> bool:

@@ -124,6 +124,10 @@ class Model(ABC):
         """For each weight tensor, whether it is free of NaN and infinity."""
         return None
 
+    def weight_norm(self) -> float:
+        """Of all the weights together; NaN where they cannot be seen."""
+        return float("nan")
+
     def about(self) -> dict[str, Any]:
         """How the model was read, for a report."""
         return {"device": self.on.name}

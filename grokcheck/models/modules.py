@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -79,6 +80,18 @@ class Module(Model):
     def finite(self) -> dict[str, bool] | None:
         return {name: bool(tensor.isfinite().all()) for name, tensor in self.module.named_parameters()} or None
 
+    def weight_norm(self) -> float:
+        return math.hypot(*(float(tensor.detach().float().norm()) for tensor in self.module.parameters()))
+
+    def like(self, other: torch.nn.Module, device: Any) -> "Module":
+        """Another module of this one's class and shapes, which so needs no probing or tracing."""
+        twin, other = copy.copy(self), _placed(other, device)
+        if _outline(other) != _outline(self.module):
+            raise InputError("its layers or their shapes are not those of the other snapshots")
+        vars(twin).pop("_embedded", None)
+        twin.module, twin.caller = other, replace(self.caller, module=other)
+        return twin
+
     def about(self) -> dict[str, Any]:
         return {"inputs": self.caller.inputs, "device": str(self.caller.device)}
 
@@ -98,6 +111,11 @@ class Module(Model):
                     site = replace(site, window=replace(site.window, chosen=site.window.chosen[reached]))
             sites.append(site)
         return sites
+
+
+def _outline(module: torch.nn.Module) -> list[object]:
+    layers = [(name, type(layer).__name__) for name, layer in module.named_modules()]
+    return [*layers, *((name, x.shape, x.dtype, x.device) for name, x in module.named_parameters())]
 
 
 def _placed(module: torch.nn.Module, device: Any) -> torch.nn.Module:

@@ -72,6 +72,9 @@ class Network(Model):
     def finite(self) -> dict[str, bool]:
         return {name: bool(np.isfinite(array).all()) for name, array in self.network.weights.items()}
 
+    def weight_norm(self) -> float:
+        return float(np.linalg.norm([np.linalg.norm(array) for array in self.network.weights.values()]))
+
     def _before(self, inputs: Ints) -> Values:
         total = self.tables[0][inputs[:, 0]]
         for table, operand in zip(self.tables[1:], inputs.T[1:], strict=True):

@@ -22,6 +22,8 @@ _PREFIX = re.compile(r"^(module\.)+|(?<![^.])_orig_mod\.")
 _PARAMETER = re.compile(
     r"(?i:(.*[._/])?(weights?|kernel|params?))|(.*[./])?[Ww](\d+|_\w+)?|[A-Za-z_]\w*(\.\w+)*\.[A-Za-z_]\w*"
 )
+_STEP = ("global_step", "step", "iter_num", "iteration", "iter", "epoch")
+_STEPS = re.compile(r"(\w+_)?(steps|epochs|iters|iterations)")
 _QUANTISED = "holds quantised weights; save the float model from before quantising"
 _SHARD = re.compile(r"(.+)-\d{5}-of-(\d{5})(\.\w+)")
 _BOOKKEEPING = re.compile(
@@ -55,9 +57,47 @@ def read_checkpoint(file: files.PathLike, snapshot: str | None = None) -> Checkp
         held = f"keys {list(content)[:8]}" if isinstance(content, dict) else f"one {type(content).__name__}"
         raise InputError(f"{file}: no weights or (p, p, classes) logits, only {held}; save `model.state_dict()`")
     path = _choose(list(found), snapshot, file)
-    if _is_quantised(found[path]):
+    return from_weights(found[path], file, "/".join(path), configs.stored_in(content, path))
+
+
+def read_series(file: files.PathLike) -> list[tuple[int, Checkpoint]]:
+    """The numbered sets of weights in one file, with their steps: from a list beside them, a step that each
+    holds, or their keys."""
+    content = _open_shards(Path(file))
+    reached = dict(_walk(content, ()))
+    series = _series([path for path, item in reached.items() if _holds_weights(item)])
+    if len(series) < 2 or re.search("seed|run|layer", "/".join(series[0])):
+        raise InputError(f"{file}: holds no series of snapshots; give a folder, a pattern or several files")
+    depth = next(i for i, (x, y) in enumerate(zip(series[0], series[1], strict=False)) if x != y)
+    holder, beside = reached[series[0][:depth]], reached[series[0][: max(0, depth - 1)]]
+    listed = [x for key, x in beside.items() if _STEPS.fullmatch(str(key))] if isinstance(beside, dict) else []
+    listed = [host(x) for x in listed if (is_array(x) or isinstance(x, list | tuple)) and len(x) == len(series)]
+    steps = [int(step) for step in listed[0]] if listed else [step_in(reached[path[: depth + 1]]) for path in series]
+    if None in steps and not isinstance(holder, dict):
+        raise InputError(f"{file}: the steps of its {len(series)} snapshots are not in it; give {{step: weights}}")
+    steps = [_numbers(path)[-1] for path in series] if None in steps else steps
+    config = configs.stored_in(content, series[-1])
+    return [
+        (step or 0, from_weights(reached[x], file, "/".join(x), config)) for step, x in zip(steps, series, strict=True)
+    ]
+
+
+def stored_step(file: files.PathLike) -> int | None:
+    return step_in(_open_shards(Path(file)))
+
+
+def step_in(item: Any) -> int | None:
+    """The step that is stored beside some weights."""
+    for key in _STEP if isinstance(item, dict) else ():
+        if isinstance(value := item.get(key), int) or (is_array(value) and value.ndim == 0):
+            return int(value)
+    return None
+
+
+def from_weights(weights: dict[Any, Any], file: files.PathLike, where: str, config: configs.Config) -> Checkpoint:
+    if _is_quantised(weights):
         raise InputError(f"{file}: {_QUANTISED}")
-    arrays = {str(name): value for name, value in found[path].items() if is_array(value)}
+    arrays = {str(name): value for name, value in weights.items() if is_array(value)}
     within_limit(list(arrays.values()))
     try:
         state = {_PREFIX.sub("", name): host(value) for name, value in arrays.items()}
@@ -65,7 +105,7 @@ def read_checkpoint(file: files.PathLike, snapshot: str | None = None) -> Checkp
         raise InputError(f"{file}: holds sparse, quantised or meta tensors; save dense float weights") from error
     if len(state) < len(arrays):
         raise InputError(f"{file}: two tensors have the same name but for a prefix; save one model a file")
-    return Checkpoint(state, "/".join(path), config=configs.stored_in(content, path))
+    return Checkpoint(state, where, config=config)
 
 
 def is_stray(name: str, array: NDArray[Any], used: list[NDArray[Any]]) -> bool:
@@ -133,14 +173,20 @@ def _holds_weights(item: Any) -> bool:
     return any(is_array(value) and value.ndim > 1 and "float" in str(value.dtype) for value in item.values())
 
 
-def _choose(paths: list[tuple[str, ...]], snapshot: str | None, file: files.PathLike) -> tuple[str, ...]:
-    def number(path: tuple[str, ...]) -> list[int]:
-        return [int(digits) for digits in re.findall(r"\d+", "/".join(path))]
+def _numbers(path: tuple[str, ...]) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", "/".join(path))]
 
-    numbered = sorted(filter(number, paths), key=number)
-    series = numbered if len({re.sub(r"\d+", "", "/".join(path)) for path in numbered}) == 1 else []
+
+def _series(paths: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Those that differ only in their numbers, in order; none if there are several kinds."""
+    numbered = sorted(filter(_numbers, paths), key=_numbers)
+    return numbered if len({re.sub(r"\d+", "", "/".join(path)) for path in numbered}) == 1 else []
+
+
+def _choose(paths: list[tuple[str, ...]], snapshot: str | None, file: files.PathLike) -> tuple[str, ...]:
+    series = _series(paths)
     if snapshot is None:
-        usual = [path for path in paths if path and path[-1] in WRAPPERS and not number(path)]
+        usual = [path for path in paths if path and path[-1] in WRAPPERS and not _numbers(path)]
         usual = [path for path in usual if path[-1] != "params"] or usual
         in_time = len(series) == len(paths) and not re.search("seed|run|layer", "/".join(paths[0]))
         matches = usual or (series[-1:] if in_time else paths)
@@ -148,7 +194,7 @@ def _choose(paths: list[tuple[str, ...]], snapshot: str | None, file: files.Path
         matches = series[int(snapshot) :][:1] if -int(snapshot) <= len(series) else []
     else:
         matches = [path for path in paths if snapshot == "/".join(path)]
-        matches = matches or [path for path in paths if snapshot in (*path, *map(str, number(path)))]
+        matches = matches or [path for path in paths if snapshot in (*path, *map(str, _numbers(path)))]
     if len(matches) != 1:
         names = ["/".join(path) for path in paths]
         listed = names if len(names) < 9 else [*names[:4], "...", *names[-4:]]

@@ -1,16 +1,12 @@
 """An explanation of a model, and how it shows itself: as text, as HTML, and as data for a JSON report."""
 
-import base64
-import html
-import io
-import textwrap
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from grokcheck.metrics.description import CLUSTER_PURITY, ComponentSummary, HeadSummary, LayerSummary
 from grokcheck.metrics.formula import Formula
-from grokcheck.results import Report, printable
+from grokcheck.reports.sections import Section, as_html, as_text, latex_of
+from grokcheck.results import Report
 
 LISTED = 12  # components in a table, and terms in a formula that is printed; the data has them all
 _READINGS = {
@@ -18,21 +14,6 @@ _READINGS = {
     "clock": "It reads as the clock algorithm of Zhong et al.",
     "neither": "It reads as neither the clock nor the pizza of Zhong et al., which is common.",
 }
-
-
-@dataclass(frozen=True)
-class Section:
-    """A part of an explanation in words and cells, for any renderer."""
-
-    title: str
-    text: str
-    header: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
-    formula: Any = None  # SymPy's
-
-    @property
-    def latex(self) -> str:
-        return _latex(self.formula)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,7 +46,7 @@ class Explanation:
 
     @property
     def latex(self) -> str | None:
-        return _latex(self.formula) if self.fitted else None
+        return latex_of(self.formula) if self.fitted else None
 
     @property
     def algorithm(self) -> str | None:
@@ -99,7 +80,7 @@ class Explanation:
 
     def account(self) -> str:
         """The explanation without the report's checks."""
-        return "\n\n".join(map(_as_text, self.sections()))
+        return as_text(self.sections())
 
     def __repr__(self) -> str:
         return f"{self.account()}\n\n{self.report!r}"
@@ -107,14 +88,7 @@ class Explanation:
     def _repr_html_(self) -> str:
         from grokcheck.reports.illustration import of_explanation
 
-        parts = list(map(_as_html, self.sections()))
-        for figure, caption in of_explanation(self):
-            image = io.BytesIO()
-            figure.savefig(image, format="png", dpi=110)
-            source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
-            text = html.escape(caption)
-            parts.append(f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>')
-        return "".join(parts) + self.report._repr_html_()
+        return as_html(self.sections(), of_explanation(self)) + self.report._repr_html_()
 
     def _of_components(self) -> Section:
         if not self.components:
@@ -194,35 +168,7 @@ class Explanation:
         return Section("Clock or pizza", f"{_READINGS[self.algorithm]} It has {measures}.")
 
 
-def _latex(expression: Any) -> str:
-    import sympy
-
-    return str(sympy.latex(expression))
-
-
 def _largest(values: dict[str, Any], form: str, count: int = 3) -> str:
     ranked = sorted(values, key=lambda name: -values[name])
     listed = [f"{name.replace('frequency ', 'k=')}: {values[name]:{form}}" for name in ranked[:count]]
     return ", ".join(listed + ["..."] * (len(ranked) > count)) or "-"
-
-
-def _as_text(section: Section) -> str:
-    lines = [section.title, *textwrap.wrap(section.text, 100, initial_indent="  ", subsequent_indent="  ")]
-    if section.formula is not None:
-        lines += [f"    {'+' if i else ' '} {term}" for i, term in enumerate(section.formula.as_ordered_terms())]
-    table = [section.header, *section.rows] if section.rows else []
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines += [("    " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in table]
-    return printable("\n".join(lines))
-
-
-def _as_html(section: Section) -> str:
-    def row(cells: Sequence[str], tag: str) -> str:
-        return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-    parts = [f"<h4>{section.title}</h4><p>{html.escape(section.text)}</p>"]
-    if section.formula is not None:
-        parts.append(f"<p>\\({html.escape(section.latex)}\\)</p>")
-    if section.rows:
-        parts.append(f"<table>{row(section.header, 'th')}{''.join(row(cells, 'td') for cells in section.rows)}</table>")
-    return "".join(parts)

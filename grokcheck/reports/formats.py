@@ -28,6 +28,8 @@ def save_report(report: Any, file: files.PathLike, *, format: str | None = None,
 
     Only an earlier output of the same kind is replaced, and never a project's baseline, unless `force`.
     """
+    if hasattr(report, "phases"):  # a timeline, which has kinds of file of its own
+        return Path(report.save(file, format=format, force=force))
     report, path = getattr(report, "report", report), Path(file)
     format = one_of(
         "format", format or _BY_SUFFIX[one_of("report suffix", path.suffix.lower(), _BY_SUFFIX)], kinds.REPORT

@@ -37,11 +37,22 @@ def write(report: Report, path: Path, kind: outputs.Kind, *, fragment: bool = Fa
     def source(names: list[str]) -> str:
         return _source(report, [(name, caption) for name, (_, caption) in zip(names, drawings, strict=True)])
 
-    return documents.write(path, kind, source, [_as_pdf(draw()) for draw, _ in drawings], force=force)
+    return documents.write(path, kind, source, [as_pdf(draw()) for draw, _ in drawings], force=force)
 
 
 def _source(report: Report, pictures: list[tuple[str, str]], *, fragment: bool = False) -> str:
     derivation = next((x for x in report.sources.values() if hasattr(x, "theorems")), None)
+    context: dict[str, Any] = {"report": report, "pictures": pictures}
+    context["comparisons"] = [comparison.Table(x) for x in report.sources.values() if isinstance(x, Comparison)]
+    if derivation is None:
+        template = "macros.tex" if fragment else "check.tex"
+    else:
+        template = "theorems.tex" if fragment else "derivation.tex"
+        context["paper"] = _paper(derivation)
+    return render(template, context, Listing(report))
+
+
+def render(template: str, context: dict[str, Any], listing: Listing) -> str:
     environment = jinja2.Environment(
         *("<%", "%>", "<<", ">>", "<#", "#>"),
         loader=jinja2.PackageLoader("grokcheck.reports"),
@@ -50,7 +61,6 @@ def _source(report: Report, pictures: list[tuple[str, str]], *, fragment: bool =
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    listing = Listing(report)
     environment.filters |= {
         "text": lambda text: tex.text(listing.shorten(text)),
         "rows": listing.rows,
@@ -58,14 +68,7 @@ def _source(report: Report, pictures: list[tuple[str, str]], *, fragment: bool =
         "keyed": keys.keyed,
         "bound": rounded_down,
     }
-    context: dict[str, Any] = {"report": report, "pictures": pictures, "version": __version__}
-    context["comparisons"] = [comparison.Table(x) for x in report.sources.values() if isinstance(x, Comparison)]
-    if derivation is None:
-        template = "macros.tex" if fragment else "check.tex"
-    else:
-        template = "theorems.tex" if fragment else "derivation.tex"
-        context["paper"] = _paper(derivation)
-    return environment.get_template(template).render(context)
+    return environment.get_template(template).render(context, version=__version__)
 
 
 def _paper(derivation: Any) -> "Paper":
@@ -74,7 +77,7 @@ def _paper(derivation: Any) -> "Paper":
     return Paper(derivation)
 
 
-def _as_pdf(figure: "Figure") -> bytes:
+def as_pdf(figure: "Figure") -> bytes:
     from grokcheck.reports.figures.style import house_style
 
     data = io.BytesIO()

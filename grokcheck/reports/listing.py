@@ -34,9 +34,10 @@ class Row(NamedTuple):
 
 
 class Listing:
-    def __init__(self, report: Report) -> None:
-        self.subjects = set(report.by_subject())
-        paths = {text for text in _strings([*self.subjects, report.provenance]) if _is_local(text)}
+    def __init__(self, report: Report | None = None) -> None:
+        self.subjects = set() if report is None else set(report.by_subject())
+        named = [] if report is None else [*self.subjects, report.provenance]
+        paths = {text for text in _strings(named) if _is_local(text)}
         # The longest first, since one path may begin another.
         self.short = {path: _tail(path, paths) for path in sorted(paths, key=lambda x: (-len(x), x))}
 

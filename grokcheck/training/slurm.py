@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -32,3 +33,9 @@ class SubmititExecutor(Executor):
         self._waiters.shutdown(wait=False, cancel_futures=True)
         for job in list(self._running):
             job.cancel(check=False)
+
+
+def as_executor(executor: Any) -> AbstractContextManager[Executor]:
+    """One of submitit's is wrapped for the length of a block. Any other is left as it is."""
+    is_submitit = type(executor).__module__.startswith("submitit")
+    return SubmititExecutor(executor) if is_submitit else nullcontext(executor)

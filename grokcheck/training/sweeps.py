@@ -23,7 +23,7 @@ from grokcheck.training import store, table
 from grokcheck.training.loop import Stack, stack_key
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import Run, load_run
-from grokcheck.training.slurm import SubmititExecutor
+from grokcheck.training.slurm import as_executor
 
 MAX_RUNS = 100_000
 STACK = {"cpu": 2**19, "cuda": 2**26}  # hidden activations in one stack
@@ -130,8 +130,8 @@ def run_all(
         context.enter_context(kept_thread_count())
         if executor is None:
             executor, stop = context.enter_context(_threads(min(workers, len(stacks)) or 1))
-        elif type(executor).__module__.startswith("submitit"):
-            executor = context.enter_context(SubmititExecutor(executor))
+        else:
+            executor = context.enter_context(as_executor(executor))
         futures = {executor.submit(_train_stack, stack, str(place), stop): stack for stack in stacks}
         for future in futures:
             context.callback(future.cancel)

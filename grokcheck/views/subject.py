@@ -59,6 +59,7 @@ class Subject:
     bound: Bound
     with_logits: bool = True  # whether the one pass gathers `logits` too
     with_outputs: bool = False  # and the waves in the neurons' outputs
+    recovering: bool = True  # whether a module is tried as a two-layer network
     readers: Sequence[Reader] = ()  # further readers of that pass
 
     NEEDS: ClassVar = ("train", "network", "quadratic", "embedding", "spectrum", "weights")
@@ -250,7 +251,7 @@ class Subject:
 
     @cached_property
     def _claimed_two_layer(self) -> TwoLayer | None:
-        return self.model.two_layer()
+        return self.model.two_layer() if self.recovering or isinstance(self.model, Network) else None
 
     @cached_property
     def _pass(self) -> tuple[Pass, bool]:

@@ -2,6 +2,7 @@
 
 from grokcheck.reports.figures.analytic import interference, logit_growth, loss_law
 from grokcheck.reports.figures.comparing import comparison
+from grokcheck.reports.figures.following import timeline
 from grokcheck.reports.figures.mechanism import attention, layers, logits
 from grokcheck.reports.figures.models import components, neurons, phases, spectra, table
 from grokcheck.reports.figures.runs import curves, transition
@@ -20,5 +21,6 @@ __all__ = [
     "phases",
     "spectra",
     "table",
+    "timeline",
     "transition",
 ]

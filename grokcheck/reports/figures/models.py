@@ -126,6 +126,8 @@ def components(model: Any, **options: Any) -> Figure:
     """
     with viewing(model, options) as subject:
         frame, network = present(subject.frame), subject.network
+        if not frame.is_cyclic:
+            raise InputError("cannot draw this: only a cyclic group's elements lie on circles")
         if network is None:
             tokens, panels = frame.tokens[0], {"embedding": _embedding(subject)}
         else:

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from grokcheck.errors import InputError
 from grokcheck.readers.logs import Log, Series, read_log
-from grokcheck.reports.figures.style import BLUE, INK, ORANGE, SQUARE, WIDE, styled
+from grokcheck.reports.figures.style import BLUE, INK, ORANGE, SQUARE, WIDE, step_axis, styled
 from grokcheck.training.run import Run
 
 
@@ -35,9 +35,8 @@ def curves(run: Any) -> Figure:
         ):
             if series:
                 axes.plot(series.steps, series.values, dashes, color=colour, label=label)
-        decade = 10 ** np.floor(np.log10(steps[steps > 0].min(initial=max(1, steps[-1]))))
-        axes.set_xscale("symlog", linthresh=decade, linscale=0.4)
-        axes.set(xlabel="step", ylabel=name, xlim=(0, None))
+        step_axis(axes, steps)
+        axes.set_ylabel(name)
         if name == "loss":
             axes.set_yscale("log")
         else:

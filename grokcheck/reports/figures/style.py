@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from grokcheck.algebra.group import Group
+from grokcheck.support.backends import Floats
 from grokcheck.support.runtime import shared
 
 BLUE, ORANGE, SKY, GREY, INK = "#0072b2", "#d55e00", "#9fd0ef", "#8c8c8c", "#1a1a1a"
@@ -61,3 +63,10 @@ def component_axis(axes: Axes, group: Group) -> None:
     else:
         axes.set_xlabel("frequency $k$" if group.components[0].frequency else "component, smallest first")
         whole_ticks(axes.xaxis)
+
+
+def step_axis(axes: Axes, steps: Floats) -> None:
+    """Logarithmic, with room for step 0."""
+    decade = 10 ** np.floor(np.log10(steps[steps > 0].min(initial=max(1, steps[-1]))))
+    axes.set_xscale("symlog", linthresh=decade, linscale=0.4)
+    axes.set(xlabel="step", xlim=(0, None))

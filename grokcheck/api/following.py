@@ -1,0 +1,160 @@
+"""`follow` and `Monitor`: a run through training, from its snapshots or from inside its loop."""
+
+import contextlib
+import math
+import pickle
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from concurrent.futures import as_completed
+from dataclasses import replace
+from typing import Any
+
+from grokcheck.algebra.task import Task
+from grokcheck.errors import InputError, integer
+from grokcheck.following.readings import Focus, Measurement, Reading
+from grokcheck.following.snapshots import Problem, Snapshot, find, swapped
+from grokcheck.models.binding import Bound, bind
+from grokcheck.options import ModelOptions, takes
+from grokcheck.reports.timeline import Timeline
+from grokcheck.support.progress import track
+from grokcheck.training.slurm import as_executor
+from grokcheck.views.logits import Logits
+
+MAX_JOBS = 64  # each binds the model once
+FEWEST_A_JOB = 4  # snapshots
+
+
+@takes(ModelOptions)
+def follow(snapshots: Any, *, executor: Any = None, progress: bool = True, **options: Any) -> Timeline:
+    """Measure each snapshot of a run, under the last one's key frequencies. Takes the keywords of `check`.
+
+    `snapshots` is a folder, a pattern, a list of files, one file that holds many, or {step: model}. `executor` is
+    any `concurrent.futures.Executor`, or one of submitit's.
+    """
+    given = ModelOptions.of(options)
+    waiting, problems = find(snapshots)
+    with contextlib.ExitStack() as context:
+        last, bound = _bind_last(waiting, given, problems, context)
+        measurement, task = Measurement(bound), bound.model.task
+        focus = measurement.focus()
+        outcomes: list[Reading | Problem] = [
+            measurement.reading(last.step).under(focus.keys, measurement.training_logits())
+        ]
+        del measurement
+        if executor is None:
+            outcomes += track(_each(bound, waiting, given, focus), len(waiting), "Following", show=progress)
+    if executor is not None and waiting:
+        outcomes += _in_parallel(executor, last, waiting, given, focus, progress)
+    readings = sorted((x for x in outcomes if isinstance(x, Reading)), key=lambda reading: reading.step)
+    problems += [x for x in outcomes if isinstance(x, Problem)]
+    return Timeline.of(task, readings, focus, sorted(problems, key=lambda problem: (problem.step or 0, problem.name)))
+
+
+def _bind_last(
+    waiting: list[Snapshot], options: ModelOptions, problems: list[Problem], context: contextlib.ExitStack
+) -> tuple[Snapshot, Bound]:
+    """The last snapshot that can be read, which leaves the list. Two that fail alike show a wrong option."""
+    reasons: dict[str, InputError] = {}
+    while True:
+        last = waiting.pop()
+        try:
+            return last, context.enter_context(bind(last.source, options))
+        except InputError as error:
+            problems.append(_problem(last, error))
+            is_damage = any(word in problems[-1].reason for word in ("damaged", "empty", "cut short", "LFS", "no such"))
+            if not waiting or (problems[-1].reason in reasons and not is_damage):
+                raise reasons.get(problems[-1].reason, error) from None
+            reasons.setdefault(problems[-1].reason, error)
+
+
+def _each(
+    bound: Bound, snapshots: Sequence[Snapshot], given: ModelOptions, focus: Focus
+) -> Iterator[Reading | Problem]:
+    options = replace(given, p=bound.model.task.p, op=bound.options.op)
+    for snapshot in snapshots:
+        try:
+            current = swapped(bound, snapshot, options)
+            with current.model.in_use() if current is not bound else contextlib.nullcontext():
+                measurement = Measurement(current)
+                yield measurement.reading(snapshot.step).under(focus.keys, measurement.training_logits())
+        except InputError as error:
+            yield _problem(snapshot, error)
+
+
+def _job(last: Snapshot, snapshots: Sequence[Snapshot], options: ModelOptions, focus: Focus) -> list[Reading | Problem]:
+    with bind(last.source, options) as bound:
+        return list(_each(bound, snapshots, options, focus))
+
+
+def _in_parallel(
+    executor: Any, last: Snapshot, waiting: list[Snapshot], options: ModelOptions, focus: Focus, progress: bool
+) -> list[Reading | Problem]:
+    count, outcomes = min(MAX_JOBS, math.ceil(len(waiting) / FEWEST_A_JOB)), list[Reading | Problem]()
+    with as_executor(executor) as pool, contextlib.ExitStack() as context:
+        futures = {
+            pool.submit(_job, last, part, options, focus): part for part in (waiting[i::count] for i in range(count))
+        }
+        for future in futures:
+            context.callback(future.cancel)
+        for future in track(as_completed(futures), count, "Following", show=progress):
+            error = future.exception()
+            outcomes += [_problem(snapshot, error) for snapshot in futures[future]] if error else future.result()
+    return outcomes
+
+
+def _problem(snapshot: Snapshot, error: BaseException) -> Problem:
+    reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return Problem(snapshot.name, reason.removeprefix(f"{snapshot.name}: "), snapshot.step)
+
+
+class Monitor:
+    """Call it with the step, inside your own training loop. Takes the keywords of `check`.
+
+    It leaves the model, its gradients and every random state as they were. The final key frequencies are not known
+    until the end, so each step's training logits wait in a temporary file, and `timeline` reads them back.
+    """
+
+    @takes(ModelOptions)
+    def __init__(self, model: Any, **options: Any) -> None:
+        self.model, self._options = model, ModelOptions.of(options)
+        with bind(model, self._options) as bound:  # so that a wrong option shows now
+            self._task: Task = bound.model.task
+            self._options = replace(self._options, train=bound.train)
+        self._focus = Focus((), ())
+        self._readings: list[tuple[Reading, int]] = []  # with where its logits lie in the file
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def __call__(self, step: int) -> dict[str, float]:
+        """The measures at this step, for any tracker. Going back to an earlier step drops what came after it."""
+        step = integer("step", step.item() if hasattr(step, "item") else step, 0)
+        with bind(self.model, self._options) as bound:
+            measurement = Measurement(bound)
+            reading, self._focus = measurement.reading(step), measurement.focus()
+            logits = measurement.training_logits()
+        self._readings = [(x, place) for x, place in self._readings if x.step < step]
+        self._readings.append((reading, self._file.seek(0, 2)))
+        pickle.dump(logits and {name: x for name, x in vars(logits).items() if name in _STORED}, self._file)
+        measures = reading.scalars | {"purity": reading.purity(self._focus.layers)}
+        if reading.shares is not None:
+            measures |= {
+                "explained": float(reading.shares[list(self._focus.keys)].sum()),
+                "key_count": float(len(self._focus.keys)),
+            }
+        return {name: value for name, value in measures.items() if not math.isnan(value) or name == "loss"}
+
+    def timeline(self) -> Timeline:
+        """What `follow` gives for snapshots at the same steps."""
+        if not self._readings:
+            raise InputError("the monitor has not been called yet")
+        readings = []
+        for reading, place in self._readings:
+            self._file.seek(place)
+            stored = pickle.load(self._file)
+            logits = Logits(self._task.frame, **stored) if stored and self._task.frame else None
+            readings.append(reading.under(self._focus.keys, logits))
+        return Timeline.of(self._task, readings, self._focus, [])
+
+
+_STORED = ("by_answer", "power", "kept", "kept_inputs", "kept_answers")
