@@ -43,7 +43,7 @@ def _is_table(path: Path) -> bool:
 
 KINDS = {
     "csv": outputs.Kind("an unedited timeline from grokcheck", _is_table),
-    "json": outputs.json_kind("a timeline from grokcheck", ("timeline_schema", "history", "phases")),
+    "json": outputs.sealed_kind("an unedited timeline from grokcheck", line=outputs.JSON),
     "report": outputs.sealed_kind("an unedited timeline report from grokcheck"),
 }
 _BY_SUFFIX = {".csv": "csv", ".json": "json", ".tex": "report", ".pdf": "report"}

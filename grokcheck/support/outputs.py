@@ -102,14 +102,14 @@ def csv_kind(name: str, columns: Sequence[str], is_own: Callable[[Mapping[str, s
     return Kind(name, recognises)
 
 
-def sealed_kind(name: str, unsealed: Callable[[bytes], bool], line: bytes = TEX) -> Kind:
+def sealed_kind(name: str, unsealed: Callable[[bytes], bool] | None = None, line: bytes = TEX) -> Kind:
     """One line holds a hash of the name and the rest of the file, so a copy that someone has edited is theirs.
     `unsealed` recognises what 0.1.0 wrote."""
 
     def recognises(path: Path) -> bool:
         data = contents(path)
         if not (seal := _SEAL.search(data)):
-            return unsealed(data)
+            return unsealed is not None and unsealed(data)
         return seal[1] == _seal(data[: seal.start()] + data[seal.end() :], name)
 
     return Kind(name, recognises, line)
