@@ -1,75 +1,73 @@
-"""Sets the Fourier limits on one half of the zoo, and measures the verdicts' error rates on the other.
+"""Measures the default verdict's errors on the zoo. The limits were chosen on its first half alone.
 
-python -m benchmarks.calibration [FOLDER FOR TRAINED RUNS]
+python -m benchmarks.calibration [FOLDER FOR TRAINED MODELS]
 """
 
 import sys
-from collections import Counter, defaultdict
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import grokcheck
-from benchmarks.zoo import Specimen, specimens
-from grokcheck.checks import fourier
+from benchmarks import zoo
+from benchmarks.zoo.specimen import Specimen
 from grokcheck.checks.curves import exact_interval
-from grokcheck.networks.waves import noise_purity
 
-Judged = list[tuple[Specimen, grokcheck.Report]]
-# For each check: its default limit, and the kinds of model that it is there to reject.
-LIMITS = {
-    "fourier.purity": (
-        fourier.PURITY_ABOVE_NOISE,
-        ("random features", "lookup table", "lookup table with decoys"),
-    ),
-    "fourier.frequency-match": (fourier.FREQUENCY_MATCH, ("untrained",)),
-    "fourier.phase-lock": (fourier.PHASE_LOCK, ("broken phases", "untrained")),
-    "fourier.embedding": (fourier.EMBEDDING_SHARE, ("deep, memorising",)),
-}
+FALSE_FAILURES = 0.01  # the goal; for false passes it is none
 
 
-def score(id: str, report: grokcheck.Report) -> float | None:
-    value = report[id].value
-    if value is None or id != "fourier.purity":
-        return value
-    noise = noise_purity(report.sources[""].structure.order)
-    return (value - noise) / (1 - noise)
+@dataclass(frozen=True)
+class Judged:
+    kind: str
+    name: str
+    good: bool
+    right: bool
+    passed: bool
+    failures: str
 
 
-def gaps(half: Judged) -> None:
-    print("| Check | Worst good model | Best bad model | Midpoint | Default |\n|---|---|---|---|---|")
-    for id, (default, kinds) in LIMITS.items():
-        scored = [(x, value) for x, report in half if (value := score(id, report)) is not None]
-        good = min(value for x, value in scored if x.good)
-        bad = max(value for x, value in scored if x.kind in kinds)
-        print(f"| `{id}` | {good:.2f} | {bad:.2f} | {(good + bad) / 2:.2f} | {default} |")
+def judged(specimen: Specimen) -> Judged:
+    report = grokcheck.check(specimen.model, metrics=False, **specimen.options)
+    failures = ", ".join(f"{x.id} {x.value if x.value is None else round(x.value, 2)}" for x in report.failures)
+    return Judged(specimen.kind, specimen.name, specimen.good, specimen.right, report.passed, failures)
 
 
-def errors(half: Judged) -> bool:
+def print_kinds(models: list[Judged]) -> None:
+    by_kind: dict[str, list[Judged]] = defaultdict(list)
+    for model in models:
+        by_kind[model.kind].append(model)
     print("| Kind | Models | Passed |\n|---|---|---|")
-    for kind, count in Counter(x.kind for x, _ in half).items():
-        print(f"| {kind} | {count} | {sum(report.passed for x, report in half if x.kind == kind)} |")
-    rates = []
-    for good, name in ((False, "False passes"), (True, "False failures")):
-        group = [(x, report) for x, report in half if x.good == good]
-        wrong = [(x, report) for x, report in group if report.passed != good]
-        low, high = exact_interval(len(wrong), len(group))
-        print(f"\n{name}: {len(wrong)} of {len(group)} (95% interval {low:.1%} to {high:.1%})")
-        for x, report in wrong:
-            print(f"  {x.kind}, {x.model!r}: {[(r.id, r.value) for r in report.failures]}")
-        rates.append(len(wrong) / len(group))
-    return rates[0] == 0 and rates[1] <= 0.01
+    for kind, members in sorted(by_kind.items()):
+        print(f"| {kind} | {len(members)} | {sum(x.passed for x in members)} |")
+
+
+def error_rate(title: str, models: list[Judged]) -> float:
+    wrong = [x for x in models if x.passed != x.good]
+    low, high = exact_interval(len(wrong), len(models))
+    print(f"\n{title}: {len(wrong)} of {len(models)} (95% interval {low:.1%} to {high:.1%})")
+    for model in wrong:
+        print(f"  {model.kind}: {model.name}: {model.failures}")
+    return len(wrong) / len(models)
+
+
+def meets_goal(specimens: Callable[[Path, int], Iterable[Specimen]], cache: Path, half: int) -> bool:
+    """A bad model that is wrong on some pair fails on accuracy, so it is not counted as a success."""
+    print(f"\n## {specimens.__name__}, {('tuning', 'held-out')[half]} half\n", flush=True)
+    models = [judged(x) for x in specimens(cache, half)]
+    print_kinds(models)
+    false_passes = error_rate("False passes", [x for x in models if not x.good and (x.right or x.passed)])
+    false_failures = error_rate("False failures", [x for x in models if x.good])
+    return false_passes == 0 and false_failures <= FALSE_FAILURES
 
 
 def main() -> int:
-    halves: tuple[Judged, Judged] = ([], [])
-    seen: dict[str, int] = defaultdict(int)
-    for specimen in specimens(Path(sys.argv[1]) if len(sys.argv) > 1 else None):
-        report = grokcheck.check(specimen.model, metrics=False, **specimen.options)
-        halves[seen[specimen.kind] % 2].append((specimen, report))  # each kind is dealt out in turn
-        seen[specimen.kind] += 1
-    print(f"{sum(seen.values())} models. Limits, from the first {len(halves[0])}:\n")
-    gaps(halves[0])
-    print(f"\nVerdicts on the other {len(halves[1])}:\n")
-    return 0 if errors(halves[1]) else 1
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = Path(sys.argv[1] if len(sys.argv) > 1 else scratch)
+        cache.mkdir(parents=True, exist_ok=True)
+        met = {half: [meets_goal(family, cache, half) for family in (zoo.modular, zoo.groups)] for half in (0, 1)}
+    return 0 if all(met[1]) else 1
 
 
 if __name__ == "__main__":

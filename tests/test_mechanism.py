@@ -134,6 +134,72 @@ def test_a_lookup_beside_a_faint_fourier_network_fails(fourier_first):
     assert failed(report) == {"fourier.purity", "fourier.necessary"}
 
 
+@pytest.mark.parametrize("way", ["neurons", "index", "softmax", "outer product"])
+def test_a_table_that_cancels_a_layer_of_waves_fails(way):
+    report = check(handmade.Cancelling(P, way, np.random.default_rng(0)), p=P, inputs="one-hot")
+    assert report["accuracy.table"].status == "pass"
+    assert failed(report) & WAVES
+
+
+@pytest.mark.parametrize("p", [5, 13, 23])
+def test_a_table_whose_keys_are_waves_fails(p):
+    report = check(handmade.keyed_by_waves(p), p=p, inputs="one-hot")
+    assert report["accuracy.table"].status == "pass"
+    assert "fourier.purity" in failed(report)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda m, a, b: m.rows[a, b],
+        lambda m, a, b: F.embedding(a * P + b, m.rows.flatten(0, 1)),
+        lambda m, a, b: torch.where((a < 5)[:, None], m.rows[a, b], m.w[a] + m.w[P + b]),
+    ],
+)
+def test_a_table_of_pairs_fails_even_if_it_holds_a_fourier_networks_waves(read):
+    network = grokcheck.construct(P, exact=True).to_mlp()
+    first, second = network.operands()
+    weights = {"rows": first[:, None] + second, "w": np.vstack([first, second]), "u": network.w_out}
+    report = check(Function(lambda m, x: read(m, *x.T) ** 2 @ m.u.T, **weights), p=P, inputs="a b")
+    assert failed(report) == WAVES
+    assert "looks the operands up together" in report["fourier.purity"].message
+    for honest in (lambda m, x: m.w[x[:, 0]] + m.w[P + x[:, 1]], lambda m, x: F.embedding_bag(shifted(x), m.w) * 2):
+        assert check(Function(lambda m, x, f=honest: f(m, x) ** 2 @ m.u.T, **weights), p=P, inputs="a b").passed
+
+
+def shifted(pairs):
+    return pairs + torch.tensor([0, P])
+
+
+@pytest.mark.parametrize("activation", [F.relu, F.leaky_relu])
+def test_low_precision_does_not_hide_an_activation(activation):
+    assert sites(analytic(activation).bfloat16(), "one-hot") == sites(analytic(activation), "one-hot") != []
+
+
+def test_a_module_made_in_inference_mode():
+    with torch.inference_mode():
+        assert check(analytic(F.relu), p=P, inputs="one-hot").passed
+
+
+def test_a_module_that_splits_its_batch_is_told_so():
+    module = analytic(lambda z: torch.cat([part.relu() for part in z.split(64)]))
+    with pytest.raises(InputError, match="splits its batch"):
+        check(module, p=P, inputs="one-hot")
+
+
+def test_logits_outside_the_domain_are_not_explained():
+    a, b, c = np.ogrid[:P, :P, :P]
+    logits, domain = sum(np.cos(2 * np.pi * k * (a + b - c) / P) for k in (2, 3)), (a <= b)[..., 0]
+    logits[~domain] = 10 * np.random.default_rng(0).normal(size=((~domain).sum(), P))
+    assert sorted(grokcheck.explain(logits, p=P, domain=domain).key_frequencies) == [2, 3]
+
+
+def test_a_layer_of_waves_that_is_shown_beside_a_table_earns_nothing():
+    table, waves = (outside_torch(x) for x in (handmade.lookup_table(P), grokcheck.construct(P, exact=True).to_mlp()))
+    hidden = lambda a, b: {"waves": waves["hidden"](a, b)["layer"], **table["hidden"](a, b)}  # noqa: E731
+    assert "fourier.purity" in failed(check(**table | {"hidden": hidden}))
+
+
 def test_a_module_that_does_the_arithmetic_in_integers_shows_no_waves():
     module = Function(lambda m, x: F.one_hot(x.sum(1) % P, P).float())
     report = check(module, p=P, inputs="a b")

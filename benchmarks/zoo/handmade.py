@@ -126,6 +126,29 @@ class Beside(nn.Module):
         return self.lookup(hot) + self.second(self.first(hot) ** 2)
 
 
+def keyed_by_waves(p: int) -> nn.Module:
+    """A ReLU neuron for each pair, which finds its pair by one pure wave of each operand."""
+    a, b = np.indices((p, p)).reshape(2, -1, 1)
+    w_in = np.hstack([np.cos(2 * np.pi * (np.arange(p) - x) / p) for x in (a, b)])
+    gap = 1 - np.cos(2 * np.pi / p)
+    return nn.Sequential(linear(w_in / gap, 0.5 - 2 / gap), nn.ReLU(), linear(lookup_table(p).w_out))
+
+
+class Cancelling(nn.Module):
+    """Pure neurons with a random read-out, and a table that turns what they give into the answer."""
+
+    def __init__(self, p, way, rng):
+        super().__init__()
+        w_in = grokcheck.construct(p, 8 * p, seed=rng.integers(99)).to_mlp().w_in
+        self.first, self.second = linear(w_in), linear(rng.standard_normal((p, len(w_in))))
+        hot = torch.eye(p)[np.argwhere(Task(p).domain)].flatten(1)
+        rest = torch.eye(p)[Task(p).table.ravel().copy()] - self.second(self.first(hot).relu()).detach()
+        self.table = nn.Sequential(Joining(p, way), linear(rest.numpy().T))
+
+    def forward(self, hot):
+        return self.second(self.first(hot).relu()) + self.table(hot)
+
+
 def specimens(tasks: list[tuple[int, str]], seed: int) -> Iterator[Specimen]:
     rng = np.random.default_rng(seed)
     ways, activations = itertools.cycle(("neurons", "index", "softmax", "outer product")), itertools.cycle(ACTIVATIONS)
@@ -136,6 +159,8 @@ def specimens(tasks: list[tuple[int, str]], seed: int) -> Iterator[Specimen]:
             "lookup table with decoys": [with_decoys(lookup_table(p, op=op), op)],
             "lookup table feeding waves": [feeding_waves(p, next(ways), op) for _ in range(3)],
             "lookup table beside waves": [Beside(p, first) for first in (True, False)] if op == "a+b" else [],
+            "lookup table keyed by waves": [keyed_by_waves(p)] if op == "a+b" else [],
+            "lookup table that cancels waves": [Cancelling(p, next(ways), rng) for _ in range(2 * (op == "a+b"))],
             "random features": features,
             "random features with decoys": [with_decoys(features[p % 2], op)],
         }

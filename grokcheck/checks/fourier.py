@@ -18,11 +18,12 @@ CLEARLY_PURE, PERHAPS_PURE, PURE_MIXING = 0.76, 0.4, 0.5
 ALONE = 0.65  # the accuracy that the pure neurons must reach alone, where purity is between the first two
 SUFFICIENT = 0.7
 NECESSARY_ABOVE_CHANCE = 0.6  # of the way from guessing to being right
+POINTING = 0.15  # and how far what the waves add must get by itself
 FREQUENCY_MATCH = 0.55
 PHASE_LOCK = 0.55
 EMBEDDING_SHARE = 0.3
 SHUFFLES = 199
-NO_PLACE = "not shown: no layer of neurons and no attention combines the operands, so this may be a look-up"
+MOST_KEYS = 0.67  # of all the components, for what attention takes in to count as structured
 
 
 @on_views(CHECKS, "fourier.purity", bounds=SHARE, evidence=Evidence.SAMPLED, slack=0.1)
@@ -37,11 +38,11 @@ def purity(mechanism: Mechanism, limit: float | None) -> Finding:
     Failure: the model does not compute with Fourier neurons.
     """
     if not mechanism.places:
-        return Finding(False, None, NO_PLACE)
+        return _not_shown(mechanism)
     value, what = mechanism.purity, "purity" if mechanism.layers else "share of the key components"
     applied = mechanism.above_noise(CLEARLY_PURE if mechanism.layers else PURE_MIXING) if limit is None else limit
     holds, note = value >= applied, ""
-    if not mechanism.layers and mechanism.noise > 0.5:
+    if not mechanism.layers and mechanism.noise > MOST_KEYS:
         holds, note = False, "\nnot shown: with so many key components, noise would do too"
     elif limit is None and mechanism.layers and mechanism.above_noise(PERHAPS_PURE) <= value < applied:
         alone = mechanism.pure_neurons_alone(ALONE)
@@ -65,7 +66,7 @@ def sufficient(mechanism: Mechanism, limit: float) -> Finding:
     Failure: the waves are not enough to give the answers.
     """
     if not mechanism.places:
-        return Finding(False, None, NO_PLACE)
+        return _not_shown(mechanism)
     trial = mechanism.trial(limit, keep=True)
     return _trial(trial, trial.accuracy >= limit, "only the waves kept", f"at least {limit:.0%}", limit)
 
@@ -75,14 +76,18 @@ def necessary(mechanism: Mechanism, frame: Frame, limit: float | None) -> Findin
     """The accuracy when each neuron of the leading layer loses its best frequency's waves.
 
     Why: waves that the model can do without are decoration. The default limit lies 60% of the way from guessing to 1.
+    What they add to the logits must also point to the answer more often than chance, since a table can cancel a decoy.
 
     Failure: something other than the waves gives the answers.
     """
     if not mechanism.places:
-        return Finding(False, None, NO_PLACE)
+        return _not_shown(mechanism)
     chance = 1 / frame.group.order
     limit = chance + NECESSARY_ABOVE_CHANCE * (1 - chance) if limit is None else limit
     trial = mechanism.trial(limit, keep=False)
+    if trial.accuracy <= limit and (own := mechanism.contribution()) < chance + POINTING * (1 - chance):
+        message = f"what the waves add to the logits is right on only {own:.1%}, so something else cancels it"
+        return Finding(False, trial.accuracy, message, None, limit)
     return _trial(trial, trial.accuracy <= limit, "the waves taken out", f"at most {limit:.0%}", limit)
 
 
@@ -135,6 +140,10 @@ def embedding(embedded: Embedding, subject: Subject, limit: float) -> Finding:
     if subject.model.sites is not None and limit == EMBEDDING_SHARE:
         return Finding(Status.SKIP, value, f"{message}\nno clear periodic structure; the layers decide")
     return Finding(False, value, f"{message}\nnot shown: there is no clear periodic structure")
+
+
+def _not_shown(mechanism: Mechanism) -> Finding:
+    return Finding(False, None, f"not shown: {mechanism.obstacle}")
 
 
 def _trial(trial: Trial, holds: bool, change: str, wanted: str, limit: float) -> Finding:

@@ -119,12 +119,18 @@ def _waves_of(values: Floats, subject: Subject, frame: Frame) -> Waves | None:
 
 def _clusters(layer: Layer, after: Waves | None) -> tuple[dict[str, list[int]], str]:
     """Counted after the activation, as Nanda et al. count them. A square puts a fifth of a pure neuron's output at
-    twice its frequency, so where the activation loses most of the pure neurons they are counted before it."""
+    twice its frequency, so where the activation loses most pure neurons, or a whole cluster, they are counted before
+    it."""
 
     def pure(waves: Waves) -> np.typing.NDArray[np.bool_]:
         return (waves.purity > CLUSTER_PURITY) & (layer.waves.joint if waves is layer.waves else waves.joint)
 
-    waves = after if after is not None and 2 * pure(after).sum() >= pure(layer.waves).sum() else layer.waves
+    def keeps_them(after: Waves) -> bool:
+        before = pure(layer.waves)
+        lost = before & ~np.isin(layer.waves.component, after.component[pure(after)])
+        return bool(2 * pure(after).sum() >= before.sum() and layer.mean(lost.astype(float)) < LISTED_SHARE)
+
+    waves = after if after is not None and keeps_them(after) else layer.waves
     members, group = pure(waves), waves.frame.group
     clusters = {
         group.components[index].name: np.flatnonzero(members & (waves.component == index)).tolist()

@@ -77,6 +77,7 @@ class Model(ABC):
     classes: int
     on: Backend = NUMPY  # where `sweep` leaves its logits
     sites: tuple[Site, ...] | None = None  # in the order in which they are computed; None if they cannot be seen
+    lookups: Sequence[str] = ()  # where a table is indexed by several operands at once
     repeats = 192  # inputs that a user's code is asked again, after the pass
     gives_probabilities = False
     epsilon: float | None = None  # the precision of a user's code, which may turn out random or batch-dependent

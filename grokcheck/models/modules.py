@@ -34,7 +34,7 @@ class Module(Model):
             self.caller = find_caller(self.module, task, options)
             graph = Graph(self.caller, task)
             self.classes, self.epsilon = self.logits(graph.batch[:3]).shape[1], self.caller.epsilon
-            self.gives_probabilities = ends_in_softmax(graph)
+            self.gives_probabilities, self.lookups = ends_in_softmax(graph), graph.lookups
             self._attention = attention.find_attention(graph)
             self._traced = find_sites(graph)
             self._traced = self._reaching_the_answer(graph.batch)
@@ -122,6 +122,8 @@ def _placed(module: torch.nn.Module, device: Any) -> torch.nn.Module:
     module = getattr(module, "_orig_mod", module)  # compiled code cannot be watched
     if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
         raise InputError("TorchScript hides a module's layers from the structural checks; give the plain module")
+    if isinstance(module, torch.fx.GraphModule) and hasattr(module, "range_constraints"):
+        raise InputError("torch.export fixes a module's mode and hides its layers; give the plain module")
     if device is None:
         return module
     target = torch.empty(0, device=torch_device(device)).device

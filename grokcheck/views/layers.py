@@ -13,6 +13,7 @@ from grokcheck.views.waves import Waves
 
 SENSED = 256  # inputs on which gradients are taken, at the least
 PURITY_BINS, TWIN_RESOLUTION = 20, 1e3
+SELDOM = 0.02  # the share of the inputs that a neuron must vary on, by its participation ratio
 CANCELLING = 0.25  # like neurons count less once their summed effect is under this share of independent ones'
 
 
@@ -43,7 +44,18 @@ class Layer:
 
     @property
     def purity(self) -> float:
-        return self.mean(self.waves.purity)
+        return self.mean(self.purities)
+
+    @cached_property
+    def purities(self) -> Floats:
+        """Each neuron's. One that fires on hardly any pair is an entry of a table, even if its key is a wave."""
+        squares = np.square(self.response.output - self.response.output.mean(axis=0))
+        spread = _root_mean_square(squares)
+        support = np.divide(squares.mean(axis=0), spread, out=np.ones(len(spread)), where=spread > 0) ** 2
+        frame = self.waves.frame
+        one_input = frame.group.order ** -float(len(frame.tokens))
+        is_entry = support < max(SELDOM, min(1.5 * one_input, 0.1))
+        return np.where(is_entry, 0.0, self.waves.purity)
 
     @property
     def ready_made(self) -> float:

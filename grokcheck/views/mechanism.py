@@ -1,8 +1,8 @@
 """Where a model combines its operands, and what happens when the waves there are kept or taken out."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -85,11 +85,19 @@ class Bench:
 
     def hits(self, edits: Callable[[Ints], Edits], part: slice, wanted: Ints, tie: float = TIE) -> Mask:
         """Whether each input's wanted class beats every other. A tie does not."""
-        found = []
+        limit = tie * self._usual_lead
+        return np.concatenate([_leads(logits, wanted[rows]) > limit for rows, logits in self._edited(edits, part)])
+
+    def accuracy_of_change(self, edits: Callable[[Ints], Edits]) -> float:
+        """How often the answer is the class whose logit the edits take most from, in the first stage."""
+        first, classes = slice(0, len(self.own_logits)), self.frame.classes
+        edited = np.concatenate([logits for _, logits in self._edited(edits, first)])
+        change = np.nan_to_num(self.own_logits[:, classes] - edited[:, classes], posinf=0, neginf=0)
+        return float(np.mean(classes[(change - change.mean(axis=0)).argmax(axis=1)] == self.labels[first]))
+
+    def _edited(self, edits: Callable[[Ints], Edits], part: slice) -> Iterator[tuple[Ints, Values]]:
         for rows in self.batches(np.arange(part.start, part.stop)):
-            logits = self.model.logits(self.inputs[rows], edits(self.frame.elements(self.inputs[rows])))
-            found.append(_leads(logits, wanted[rows]) > tie * self._usual_lead)
-        return np.concatenate(found)
+            yield rows, self.model.logits(self.inputs[rows], edits(self.frame.elements(self.inputs[rows])))
 
     def unchanged_if_linear(self, layers: Sequence[Layer]) -> float:
         """The share of the model's answers that do not rest on these layers being nonlinear."""
@@ -125,13 +133,14 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class Mechanism:
-    """With no `places`, nothing inside the model that could hold waves combines the operands."""
+    """With no `places`, the `obstacle` says why there is nothing to judge."""
 
     bench: Bench
     places: Sequence[Place]
     layers: Sequence[Layer]  # the places, where those are layers of neurons
     purity: float
     noise: float  # the purity that random weights would have
+    obstacle: str = ""
 
     @property
     def where(self) -> str:
@@ -143,16 +152,22 @@ class Mechanism:
         """The accuracy with only the waves kept, or with them taken out."""
         return self.bench.trial(lambda elements: {x.name: x.edit(elements, keep=keep) for x in self.places}, limit)
 
+    def contribution(self) -> float:
+        """The accuracy of what the waves add: the logits, less those with the waves taken out."""
+        return self.bench.accuracy_of_change(lambda at: {x.name: x.edit(at, keep=False) for x in self.places})
+
     def pure_neurons_alone(self, limit: float) -> Trial:
         """The accuracy with every other neuron held at its mean."""
-        edits = {
-            x.name: Edit(outgoing=partial(x.silenced, x.waves.purity < self.above_noise(PURE))) for x in self.layers
-        }
+        edits = {x.name: Edit(outgoing=partial(x.silenced, x.purities < self.above_noise(PURE))) for x in self.layers}
         return self.bench.trial(lambda _: edits, limit, FAINT)
 
     def above_noise(self, share: float) -> float:
         """The purity that lies this share of the way from noise to 1."""
         return self.noise + share * (1 - self.noise)
+
+    @classmethod
+    def hidden(cls, bench: Bench, obstacle: str) -> "Mechanism":
+        return replace(cls.of_neurons(bench, ()), obstacle=obstacle)
 
     @classmethod
     def of_neurons(cls, bench: Bench, layers: Sequence[Layer]) -> "Mechanism":

@@ -58,7 +58,12 @@ def run_pass(
             if sums or readers:
                 block = tally.on.get(block)
             if sums:
-                sums.add(watcher.grouping if blocks is None else Grouping(sums.frame, tally.inputs(places)), block)
+                counts = tally.labels.ravel()[places] != UNDEFINED
+                kept = slice(None) if counts.all() else counts
+                is_grouped = blocks is None and counts.all()
+                sums.add(
+                    watcher.grouping if is_grouped else Grouping(sums.frame, tally.inputs(places)[kept]), block[kept]
+                )
             for read in readers:
                 read(places, block)
             yield from range(len(tally.targets[places]) // task.p)

@@ -32,6 +32,7 @@ class StandIn:
     """An edit moves the real logits by as much as it moves a linear read-out of the layer's activations.
 
     If a layer's impure neurons alone can give the logits, they are taken to: decoys beside them earn nothing.
+    If they are a first layer's, neither do the other layers.
     """
 
     def __init__(self, model: Function, waves: Mapping[str, Waves]) -> None:
@@ -48,6 +49,10 @@ class StandIn:
             name: _best_read_out(np.concatenate([x[name] for x in inside]), logits, found)
             for name, found in waves.items()
         }
+        tables = [name for name, x in self.read_outs.items() if x.unexplained < EXACT and _is_table(x, waves[name])]
+        for name, read_out in self.read_outs.items():
+            if tables and name != tables[0]:
+                read_out.weights[:] = 0
 
     def logits(self, inputs: Ints, edits: Edits | None = None) -> Values:
         logits = self.model.logits(inputs).astype(np.float64)
@@ -66,6 +71,13 @@ class StandIn:
             name: Response([inside[name]], x.output(inside[name]), x.weights.T[labels])
             for name, x in self.read_outs.items()
         }
+
+
+def _is_table(read_out: _ReadOut, waves: Waves) -> bool:
+    """Whether it reads only impure neurons of a first layer, whose inputs are a sum of one term an operand."""
+    read = read_out.weights.any(axis=1)
+    additive = sum(waves.share_in(form) for form in waves.frame.forms[: len(waves.frame.tokens)])
+    return bool(read.any() and (waves.purity[read] < IMPURE).all() and np.median(np.asarray(additive)[read]) > 0.99)
 
 
 def _best_read_out(before: Values, logits: Values, waves: Waves) -> _ReadOut:

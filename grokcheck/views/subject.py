@@ -185,13 +185,16 @@ class Subject:
             return self.layers
         assert isinstance(self.frame, Frame)
         bench, sites = Bench(self._editable, self.task, self.frame, self.model.batches), self.model.sites or ()
+        if self.model.lookups:
+            return Mechanism.hidden(bench, f"{self.model.lookups[0]} looks the operands up together in a table")
         layers, handed = leading(bench, self.layers, alone=len(sites) == 1)
         if layers:
             return Mechanism.of_neurons(bench, layers)
         names = [site.name for site in sites]
         mixing = [site for site in sites[: names.index(handed) if handed else None] if site.kind == "mixing"]
         if not mixing or isinstance(self.logits, Missing):
-            return Mechanism.of_neurons(bench, ())
+            given = f"{handed} is handed the answer" if handed else "no neurons and no attention combine the operands"
+            return Mechanism.hidden(bench, f"{given}, so this may be a look-up")
         moments = run_pass(self.model, sites=mixing).moments
         return Mechanism.of_mixing(bench, {name: Waves(self.frame, x) for name, x in moments.items()}, self.logits.keys)
 

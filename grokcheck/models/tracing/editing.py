@@ -27,7 +27,7 @@ class EditedPass:
         self.outputs: dict[str, Tensor] = {}
 
     def run(self, caller: Caller, operands: Ints) -> Tensor:
-        arguments = caller.arguments(operands)
+        arguments, self.count = caller.arguments(operands), len(operands)
         with Watch(self._with_gradients if self.differentiable else self._handle):
             output = caller.raw(arguments)
         if missed := [site.name for site in self.sites if (site.name, 0) not in self.replaced]:
@@ -35,8 +35,9 @@ class EditedPass:
         return output
 
     def _with_gradients(self, key: Key, call: Call) -> Any:
-        with torch.enable_grad():  # even where the forward pass switches them off
-            return self._handle(key, call)
+        with torch.inference_mode(False), torch.enable_grad():  # even where the forward pass switches them off
+            frozen = {id(x): x.clone() for x in call.tensors if x.is_inference()}
+            return self._handle(key, call if call.in_place else call.with_tensors(frozen))
 
     def _handle(self, key: Key, call: Call) -> Any:
         if key not in self.keys:
@@ -63,6 +64,8 @@ class EditedPass:
         """An input that several steps take is edited once."""
         if (site.name, index) not in self.replaced:
             edit, values = self.edits[site.name], site.window.read(tensor)
+            if len(values) != self.count:
+                raise ValueError("it splits its batch, so its layers cannot be followed; give the unsplit module")
             if self.differentiable or edit.outgoing:
                 self.inputs[site.name][index] = values.copy()
             changed = edit.incoming(index, values) if edit.incoming else None
@@ -88,8 +91,8 @@ def respond(
     """
     edits = {site.name: Edit() for site in sites if site.exit is not None}
     forward = EditedPass(sites, edits, differentiable=True)
-    with torch.inference_mode(False), torch.enable_grad():
-        try:
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
             logits = caller.answer(forward.run(caller, operands))
             logits = logits[:, caller.numbering.order(logits.shape[1])[: weights.shape[1]]]
             logits = logits.clamp(min=torch.finfo(logits.dtype).tiny).log() if logarithms else logits
@@ -97,8 +100,8 @@ def respond(
             slopes: Sequence[Tensor | None] = torch.autograd.grad(
                 score, list(forward.outputs.values()), allow_unused=True
             )
-        except (RuntimeError, InputError, ValueError):  # the module is not differentiable as called
-            return _without_gradients(caller, sites, operands)
+    except (RuntimeError, InputError, ValueError):  # the module is not differentiable as called
+        return _without_gradients(caller, sites, operands)
     responses = {}
     for site, slope in zip(forward.sites, slopes, strict=True):
         output = site.window.read(forward.outputs[site.name])

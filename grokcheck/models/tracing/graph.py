@@ -51,6 +51,7 @@ class Graph:
         self.caller, self.operands = caller, task.operands
         self.size = batch_size(caller, 4 * (task.operands + 1) + 1)
         self.steps: list[Step] = []
+        self.lookups: list[str] = []  # the layers that index a table by several operands at once
         self.batch = self._batch(task)
         self._sources: dict[int, tuple[Tensor, Step]] = {}  # which holds each tensor, so that no id is reused
         self._paths = {id(layer): path for path, layer in caller.module.named_modules()}
@@ -77,6 +78,18 @@ class Graph:
         change = np.abs(groups[:, 1:] - groups[:, :1]).max(axis=0)
         return np.asarray(change > 1e-5 * change.max(axis=0))
 
+    def _is_joint_lookup(self, tensors: list[Tensor], output: Tensor) -> bool:
+        """Whether a call reads a fixed table at places that several operands choose together."""
+        if not (_is_continuous(output) and any(_is_continuous(x) and x.numel() > 1 for x in tensors)):
+            return False
+        indices = [x for x in tensors if not _is_continuous(x) and x.dtype != torch.bool and self._has_batch(x)]
+        indices = [x for x in indices if torch.equal(*self.batching(x).rows(x)[[0, -1]])]  # not a count of the rows
+        together = [self.dependence(x.double()) for x in indices if x.shape == indices[0].shape]
+        return bool(together and (np.any(together, axis=0).sum(axis=0) > 1).any())
+
+    def _has_batch(self, tensor: Tensor) -> bool:
+        return bool(tensor.numel()) and sum(size % self.size == 0 for size in tensor.shape) == 1
+
     def _batch(self, task: Task) -> Ints:
         stride, rng = self.operands + 1, np.random.default_rng(0)
         batch = task.draw(self.size, rng)
@@ -90,7 +103,7 @@ class Graph:
         return batch
 
     def _varies(self, tensor: Tensor) -> bool:
-        if not tensor.numel() or tensor.is_sparse or sum(size % self.size == 0 for size in tensor.shape) != 1:
+        if tensor.is_sparse or not self._has_batch(tensor):
             return False
         if id(tensor) in self._sources:
             return True
@@ -107,7 +120,9 @@ class Graph:
         before = Call(call.function, (call.args[0].clone(), *call.args[1:]), call.kwargs) if _writes(call) else call
         result = call.run()
         outputs = [call.args[0]] if _writes(call) else tensors_in(result)
-        outputs = [x for x in outputs if x.numel() and sum(size % self.size == 0 for size in x.shape) == 1]
+        outputs = [x for x in outputs if self._has_batch(x)]
+        if outputs and not inputs and self._is_joint_lookup(tensors, outputs[0]):
+            self.lookups.append(self._layer() or "the forward pass")
         if not inputs or not outputs or (not call.in_place and any(outputs[0] is x for x in tensors)):
             return result
         varying = [before.tensors[value.slot] for value in inputs]
@@ -131,13 +146,16 @@ class Graph:
             return True, False  # a view
         if not continuous or call.name in _ROUNDING_STEPS:
             return True, same_shape
-        shifts = {id(x): self._noise(x) for x in continuous}
+        wide = {id(x): _widened(x) for x in call.tensors if _is_continuous(x)}  # rounding would hide a mild bend
+        shifts = {id(x): self._noise(wide[id(x)]) for x in continuous}
 
         def at(amount: float | Tensor) -> Tensor:
-            return _widened(call.run_apart({id(x): x + amount * shifts[id(x)] for x in continuous})[0])
+            moved = {key: wide[key] + amount * shift for key, shift in shifts.items()}
+            with torch.autocast(output.device.type, enabled=False):
+                return call.run_apart(wide | moved)[0]
 
         try:
-            start, once, twice = _widened(output), at(1.0), at(2.0)
+            start, once, twice = output if output is _widened(output) else at(0.0), at(1.0), at(2.0)
             linear = len(continuous) == len(varying) and self._close(start + twice, 2 * once, start)
             if not same_shape:
                 return linear, False
@@ -153,7 +171,7 @@ class Graph:
     def _close(self, first: Tensor, second: Tensor, reference: Tensor) -> bool:
         """Leaving out entries where the reference is not finite, as masked scores are not."""
         gap, size = (torch.where(reference.isfinite(), x.abs(), 0).max() for x in (first - second, second))
-        return bool(gap <= max(1e-4, 16 * self.caller.epsilon) * size and size.isfinite())
+        return bool(gap <= 1e-4 * size and size.isfinite())
 
     def _layer(self) -> str:
         frame: FrameType | None = sys._getframe()

@@ -38,15 +38,16 @@ class Call:
 
     def run(self, replacements: Mapping[int, Tensor] | None = None) -> Any:
         """Call it, with other tensors in the place of those with these ids."""
-        if not replacements:
-            return self.function(*self.args, **self.kwargs)
+        call = self.with_tensors(replacements) if replacements else self
+        return call.function(*call.args, **call.kwargs)
 
+    def with_tensors(self, replacements: Mapping[int, Tensor]) -> "Call":
         def swapped(item: Any) -> Any:
             if type(item) in (list, tuple):
                 return type(item)(map(swapped, item))
             return replacements.get(id(item), item)
 
-        return self.function(*map(swapped, self.args), **{key: swapped(x) for key, x in self.kwargs.items()})
+        return Call(self.function, swapped(self.args), {key: swapped(x) for key, x in self.kwargs.items()})
 
     def run_apart(self, replacements: Mapping[int, Tensor]) -> list[Tensor]:
         """The tensors that it would give, without writing into any argument."""

@@ -57,7 +57,7 @@ def layers(model: Any, **options: Any) -> Figure:
         raise InputError("cannot draw this: it has no layer of neurons that combines the operands")
     figure = Figure((WIDE[0], 0.7 + 1.25 * len(shown)))
     for layer, (left, right) in zip(shown, figure.subplots(len(shown), 2, squeeze=False, sharex="col"), strict=True):
-        left.hist(layer.waves.purity, np.linspace(0, 1, 41), weights=layer.weights / layer.importance, color=SKY)
+        left.hist(layer.purities, np.linspace(0, 1, 41), weights=layer.weights / layer.importance, color=SKY)
         left.axvline(layer.purity, color=INK, linewidth=0.9, linestyle="--")
         left.set_title(f"{layer.name}: purity {layer.purity:.2f}", loc="left", parse_math=False)
         left.set_ylabel("importance")
