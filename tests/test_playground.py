@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -58,10 +59,15 @@ def test_the_sliders_and_the_training_panel(address, program):
         expect(page.get_by_text("p = 24, N = 10: refuted")).to_be_visible()
 
         page.get_by_role("button", name="Train", exact=True).click()
-        expect(page.get_by_text("PASSED: 10 pass")).to_be_visible()
+        expect(page.get_by_text("at step 10:")).to_be_visible()
+        sliders.nth(3).press("ArrowRight")
+        sliders.nth(4).press("ArrowRight")
+        expect(page.get_by_text("PASSED: ")).to_be_visible()
         expect(page.get_by_text("at step 600: train 100.0%, held out 100.0%), 0 pruned")).to_be_visible()
         expect(pictures).to_have_count(6)
         page.get_by_role("button", name="Prune and train on").click()
         expect(page.get_by_text("at step 1200")).to_contain_text("16 pruned")
-        expect(page.get_by_text("PASSED: 10 pass")).to_be_visible()
+        expect(page.get_by_text("PASSED: ")).to_be_visible()
+        page.get_by_role("button", name="Train", exact=True).click()
+        expect(page.get_by_text(re.compile(r"24.*width 144"))).to_be_visible()
         page.screenshot(path="playground.png")

@@ -46,24 +46,21 @@ def _(p: Any, width: Any) -> None:
 
 @app.cell
 def _() -> tuple[Any, ...]:
-    settings = mo.ui.dictionary(
-        {
-            "p": mo.ui.slider(5, 59, 1, 23, show_value=True, label="Modulus"),
-            "width": mo.ui.slider(16, 512, 16, 128, show_value=True, label="Width"),
-            "train_fraction": mo.ui.slider(0.1, 0.9, 0.01, 0.6, show_value=True, label="Training fraction"),
-            "corruption": mo.ui.slider(0, 0.5, 0.01, 0, show_value=True, label="Corrupted labels"),
-            "seed": mo.ui.number(0, 9999, 1, 0, label="Seed"),
-        }
-    )
-    tuning = mo.ui.dictionary(
-        {
-            "lr": mo.ui.slider(0, 0.05, 0.001, 0.01, show_value=True, label="Input learning rate"),
-            "lr_out": mo.ui.slider(0, 0.05, 0.001, 0.01, show_value=True, label="Output learning rate"),
-            "weight_decay": mo.ui.slider(0, 5, 0.1, 1, show_value=True, label="Weight decay"),
-            "dropout": mo.ui.slider(0, 0.8, 0.05, 0, show_value=True, label="Dropout"),
-            "steps": mo.ui.slider(100, 5000, 100, 600, show_value=True, label="Steps"),
-        }
-    )
+    # Not mo.ui.dictionary: of its members' changes that queue while a cell runs, marimo keeps only the last.
+    settings: dict[str, Any] = {
+        "p": mo.ui.slider(5, 59, 1, 23, show_value=True, label="Modulus"),
+        "width": mo.ui.slider(16, 512, 16, 128, show_value=True, label="Width"),
+        "train_fraction": mo.ui.slider(0.1, 0.9, 0.01, 0.6, show_value=True, label="Training fraction"),
+        "corruption": mo.ui.slider(0, 0.5, 0.01, 0, show_value=True, label="Corrupted labels"),
+        "seed": mo.ui.number(0, 9999, 1, 0, label="Seed"),
+    }
+    tuning: dict[str, Any] = {
+        "lr": mo.ui.slider(0, 0.05, 0.001, 0.01, show_value=True, label="Input learning rate"),
+        "lr_out": mo.ui.slider(0, 0.05, 0.001, 0.01, show_value=True, label="Output learning rate"),
+        "weight_decay": mo.ui.slider(0, 5, 0.1, 1, show_value=True, label="Weight decay"),
+        "dropout": mo.ui.slider(0, 0.8, 0.05, 0, show_value=True, label="Dropout"),
+        "steps": mo.ui.slider(100, 5000, 100, 600, show_value=True, label="Steps"),
+    }
     least = mo.ui.number(0, 512, 1, 16, label="Prune the least periodic")
     named = mo.ui.multiselect(list(range(512)), label="and these neurons")
     start, onward = mo.ui.run_button(label="Train"), mo.ui.run_button(label="Prune and train on")
@@ -71,11 +68,16 @@ def _() -> tuple[Any, ...]:
     mo.vstack(
         [
             mo.md("## Training"),
-            mo.hstack([settings.vstack(), tuning.vstack()], justify="start", gap=3),
+            mo.hstack([mo.vstack(list(x.values())) for x in (settings, tuning)], justify="start", gap=3),
             mo.hstack([start, least, named, onward], justify="start", wrap=True),
         ]
     )
     return kept, least, named, onward, settings, start, tuning
+
+
+@app.function
+def values(controls: dict[str, Any]) -> dict[str, Any]:
+    return {name: control.value for name, control in controls.items()}
 
 
 @app.function
@@ -93,10 +95,10 @@ def _(kept: Any, least: Any, named: Any, onward: Any, settings: Any, start: Any,
             mo.output.replace(view(run))
 
     _shown: list[Any]
-    _options = {**tuning.value, "on_log": _watch, "progress": False, "log_every": 10}
+    _options = {**values(tuning), "on_log": _watch, "progress": False, "log_every": 10}
     try:
         if start.value:
-            kept["run"] = grokcheck.train(**settings.value, **_options)
+            kept["run"] = grokcheck.train(**values(settings), **_options)
         elif onward.value and kept:
             _prune = [*kept["run"].least_periodic(least.value or 0), *named.value]
             kept["run"] = grokcheck.resume(kept["run"], prune=_prune, **_options)
