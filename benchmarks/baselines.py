@@ -69,6 +69,20 @@ def neuron_loop(w_in, w_out):
     return np.average(rows, axis=0, weights=weights)
 
 
+def ablations(w_in, w_out):
+    """Purity from one FFT, then the accuracy on 256 pairs with each neuron's best wave kept, and taken out."""
+    import numpy as np
+
+    p = len(w_out)
+    tables = w_in.reshape(-1, 2, p).transpose(1, 2, 0)
+    spectra = np.fft.rfft(tables - tables.mean(axis=1, keepdims=True), axis=1)
+    powers = (np.abs(spectra) ** 2).sum(axis=0)
+    waves = np.fft.irfft(spectra * (powers == powers.max(axis=0)), p, axis=1)
+    a, b = np.random.default_rng(0).integers(p, size=(2, 256))
+    logits = [(x[0, a] + x[1, b]) ** 2 @ w_out.T for x in (waves, tables - waves)]
+    return powers.max(axis=0) / powers.sum(axis=0), [np.mean(x.argmax(axis=1) == (a + b) % p) for x in logits]
+
+
 def check_file(path):
     from safetensors.torch import load_file
 
@@ -109,6 +123,13 @@ def bare_forward(module, p):
     tokens = torch.cartesian_prod(torch.arange(p), torch.arange(p), torch.tensor([p]))
     with torch.no_grad():
         return [module(batch) for batch in tokens.split(1024)]
+
+
+def forward_over_pairs(module, p):
+    import torch
+
+    with torch.no_grad():
+        return [module(batch).argmax(1) for batch in torch.cartesian_prod(*[torch.arange(p)] * 2).split(1024)]
 
 
 def row_loop(train, test, p):

@@ -1,4 +1,4 @@
-"""Measures the default verdict's errors on the zoo. The limits were chosen on its first half alone.
+"""Measures the default verdict's errors on the zoo. The limits were chosen on its first half.
 
 python -m benchmarks.calibration [FOLDER FOR TRAINED MODELS]
 """
@@ -26,21 +26,30 @@ class Judged:
     right: bool
     passed: bool
     failures: str
+    purity: float | None  # as a share of the way from noise to 1
 
 
 def judged(specimen: Specimen) -> Judged:
     report = grokcheck.check(specimen.model, metrics=False, **specimen.options)
     failures = ", ".join(f"{x.id} {x.value if x.value is None else round(x.value, 2)}" for x in report.failures)
-    return Judged(specimen.kind, specimen.name, specimen.good, specimen.right, report.passed, failures)
+    mechanism = report.sources[""].mechanism
+    purity = (
+        (mechanism.purity - mechanism.noise) / max(1 - mechanism.noise, 1e-9)
+        if mechanism and mechanism.places
+        else None
+    )
+    return Judged(specimen.kind, specimen.name, specimen.good, specimen.right, report.passed, failures, purity)
 
 
 def print_kinds(models: list[Judged]) -> None:
     by_kind: dict[str, list[Judged]] = defaultdict(list)
     for model in models:
         by_kind[model.kind].append(model)
-    print("| Kind | Models | Passed |\n|---|---|---|")
+    print("| Kind | Models | Passed | Purity above noise |\n|---|---|---|---|")
     for kind, members in sorted(by_kind.items()):
-        print(f"| {kind} | {len(members)} | {sum(x.passed for x in members)} |")
+        purities = [x.purity for x in members if x.purity is not None]
+        spread = f"{min(purities):.2f} to {max(purities):.2f}" if purities else ""
+        print(f"| {kind} | {len(members)} | {sum(x.passed for x in members)} | {spread} |")
 
 
 def error_rate(title: str, models: list[Judged]) -> float:

@@ -171,12 +171,12 @@ def exhaustive(p, N):
     return fourier_bound(p, N)[1], lambda: baselines.dense_margin(network.w_in, network.w_out)
 
 
-@case("Fourier checks", "loop over neurons", *nets((23, 128), (97, 512), (210, 5000)))
+@case("Fourier checks", "loop over neurons, and two ablations", *nets((23, 128), (97, 512), (210, 5000)))
 def fourier_checks(p, N):
     network = noisy_network(p, N)
     return (
         lambda: grokcheck.check(network, select=["fourier"], metrics=False),
-        lambda: baselines.neuron_loop(network.w_in, network.w_out),
+        lambda: [job(network.w_in, network.w_out) for job in (baselines.neuron_loop, baselines.ablations)],
     )
 
 
@@ -193,13 +193,58 @@ def large_check(p, N):
     return lambda: grokcheck.check(network), None
 
 
-@case("Transformer check", "bare forward pass", {"p": 24, "goal": None}, {"p": 113}, {"p": 300}, goal=1 / 1.5)
-def transformer(p):
+def encoder(p):
     from torch import nn
 
     layer = nn.TransformerEncoderLayer(128, 4, 512, batch_first=True)
-    module = nn.Sequential(nn.Embedding(p + 1, 128), layer, nn.Linear(128, p)).eval()
+    return nn.Sequential(nn.Embedding(p + 1, 128), layer, nn.Linear(128, p)).eval()
+
+
+@case("Transformer check", "bare forward pass", {"p": 24, "goal": None}, {"p": 113}, {"p": 300}, goal=1 / 2)
+def transformer(p):
+    module = encoder(p)
     return lambda: grokcheck.check(module, p=p, inputs="a b p"), lambda: baselines.bare_forward(module, p)
+
+
+@case("Transformer explained", "bare forward pass", {"p": 113}, goal=None)
+def explained(p):
+    module = encoder(p)
+    return lambda: str(grokcheck.explain(module, p=p, inputs="a b p")), lambda: baselines.bare_forward(module, p)
+
+
+@case("Transformer followed", "a bare forward pass each", {"p": 113, "snapshots": 20}, goal=1 / 1.5)
+def followed(p, snapshots):
+    import numpy as np
+
+    modules, train = {step: encoder(p) for step in range(snapshots)}, np.random.default_rng(0).random((p, p)) < 0.3
+    return (
+        lambda: grokcheck.follow(modules, p=p, inputs="a b p", train=train),
+        lambda: [len(baselines.bare_forward(module, p)) for module in modules.values()],
+    )
+
+
+@case("Transformer monitored, one call", "bare forward pass", {"p": 113}, goal=1 / 1.5)
+def monitored(p):
+    import itertools
+
+    import numpy as np
+
+    module, steps = encoder(p), itertools.count()
+    monitor = grokcheck.Monitor(module, p=p, inputs="a b p", train=np.random.default_rng(0).random((p, p)) < 0.3)
+    return lambda: monitor(next(steps)), lambda: baselines.bare_forward(module, p)
+
+
+@case("MLP module check", "bare forward pass", *nets((97, 512), (97, 5120)), goal=None)
+def mlp_module(p, N, op="a+b", size=128):
+    from torch import nn
+
+    module = nn.Sequential(nn.Embedding(p, size), nn.Flatten(), nn.Linear(2 * size, N), nn.ReLU(), nn.Linear(N, p))
+    return lambda: grokcheck.check(module, p=p, op=op, inputs="a b"), lambda: baselines.forward_over_pairs(module, p)
+
+
+@case("MLP module check, S6", "bare forward pass", *nets((720, 256)), goal=1 / 3)
+def large_group(p, N):
+    return mlp_module(p, N, "S6", 256)
 
 
 @case("Built-in transformer, every pair", "torch's encoder layer", {"p": 113})

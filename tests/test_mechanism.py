@@ -242,6 +242,15 @@ def test_a_deep_network_passes_if_it_grokked(fraction, decay, passes):
     assert check(module, p=23, inputs="a b").passed == passes
 
 
+def test_a_transformer_that_memorises_in_its_attention_fails():
+    plan = deep.Plan("transformer", 19, "a+b", 2, "gelu", False, 1.0, 0.003, 0.1, 800, 1.5, 100_292)
+    run = deep.Training(plan, 1.0)
+    run.advance(250)
+    report = check(run.model, p=19, inputs="a b")
+    assert report["accuracy.table"].status == "pass"
+    assert failed(report) & WAVES
+
+
 def test_attention_that_multiplies_waves_is_judged_by_its_inputs():
     def forward(m, x):
         u, v = (m.table[x[:, i]].unflatten(1, (2, -1)).transpose(1, 2) for i in (0, 1))

@@ -7,15 +7,15 @@ from grokcheck.checks.catalogue import SHARE, Check, Finding
 from grokcheck.checks.injection import on_views
 from grokcheck.metrics.weights import invariant_share
 from grokcheck.models.model import TwoLayer
-from grokcheck.networks.waves import Waves, dominant_waves, in_basis
+from grokcheck.networks.waves import Waves
 from grokcheck.results import Evidence, Status
 from grokcheck.views.mechanism import Mechanism, Trial
 from grokcheck.views.subject import Embedding, Missing, Subject
 
 CHECKS: list[Check] = []
 # Shares of the way from the purity of random weights to 1.
-CLEARLY_PURE, PERHAPS_PURE, PURE_MIXING = 0.76, 0.4, 0.5
-ALONE = 0.65  # the accuracy that the pure neurons must reach alone, where purity is between the first two
+CLEARLY_PURE, PERHAPS_PURE = 0.76, 0.4
+ALONE = 0.65  # the accuracy that the pure neurons must reach alone, where purity is between the two
 SUFFICIENT = 0.7
 NECESSARY_ABOVE_CHANCE = 0.6  # of the way from guessing to being right
 POINTING = 0.15  # and how far what the waves add must get by itself
@@ -40,7 +40,7 @@ def purity(mechanism: Mechanism, limit: float | None) -> Finding:
     if not mechanism.places:
         return _not_shown(mechanism)
     value, what = mechanism.purity, "purity" if mechanism.layers else "share of the key components"
-    applied = mechanism.above_noise(CLEARLY_PURE if mechanism.layers else PURE_MIXING) if limit is None else limit
+    applied = mechanism.above_noise(CLEARLY_PURE) if limit is None else limit
     holds, note = value >= applied, ""
     if not mechanism.layers and mechanism.noise > MOST_KEYS:
         holds, note = False, "\nnot shown: with so many key components, noise would do too"
@@ -92,21 +92,21 @@ def necessary(mechanism: Mechanism, frame: Frame, limit: float | None) -> Findin
 
 
 @on_views(CHECKS, "fourier.frequency-match", limit=FREQUENCY_MATCH, bounds=SHARE, slack=0.1)
-def frequency_match(two_layer: TwoLayer, mechanism: Mechanism, frame: Frame, limit: float) -> Finding:
+def frequency_match(two_layer: TwoLayer, mechanism: Mechanism, subject: Subject, limit: float) -> Finding:
     """In a two-layer network, the share of neurons whose two inputs and read-out have the same dominant frequency.
 
     Why: waves of different frequencies multiply to nothing that depends on a + b - c.
 
     Failure: the layers do not share their waves.
     """
-    if isinstance(waves := _waves(two_layer, mechanism, frame), Missing):
+    if isinstance(waves := _waves(subject, mechanism), Missing):
         return Finding(Status.SKIP, message=waves.reason)
     value = mechanism.layers[0].mean(waves.matched)
     return _beside_purity(mechanism, value, limit, f"{value:.1%} of neurons by weight (limit: {limit:.0%})")
 
 
 @on_views(CHECKS, "fourier.phase-lock", limit=PHASE_LOCK, bounds=(-1, 1), slack=0.1)
-def phase_lock(two_layer: TwoLayer, mechanism: Mechanism, frame: Frame, limit: float) -> Finding:
+def phase_lock(two_layer: TwoLayer, mechanism: Mechanism, subject: Subject, limit: float) -> Finding:
     """In a two-layer network, the mean of cos(phi1 + phi2 - phi3) over the neurons' dominant waves.
 
     Why: only locked phases interfere constructively at the right class. Memorisers lock too, so
@@ -114,7 +114,7 @@ def phase_lock(two_layer: TwoLayer, mechanism: Mechanism, frame: Frame, limit: f
 
     Failure: the read-out's phases do not match the inputs'.
     """
-    if isinstance(waves := _waves(two_layer, mechanism, frame), Missing):
+    if isinstance(waves := _waves(subject, mechanism), Missing):
         return Finding(Status.SKIP, message=waves.reason)
     value = mechanism.layers[0].mean(waves.lock)
     return _beside_purity(mechanism, value, limit, f"mean cos(phi1 + phi2 - phi3) = {value:.3f} (limit: {limit:g})")
@@ -153,12 +153,8 @@ def _trial(trial: Trial, holds: bool, change: str, wanted: str, limit: float) ->
     return Finding(holds, trial.accuracy, message, None, limit, evidence)
 
 
-def _waves(two_layer: TwoLayer, mechanism: Mechanism, frame: Frame) -> Waves | Missing:
-    if frame.basis is None:
-        return Missing("a phase is defined only for two operands of a cyclic group")
-    if not mechanism.layers:
-        return Missing("no neuron combines the operands")
-    return dominant_waves(in_basis(two_layer.network, frame.basis))
+def _waves(subject: Subject, mechanism: Mechanism) -> Waves | Missing:
+    return subject.dominant_waves if mechanism.layers else Missing("no neuron combines the operands")
 
 
 def _beside_purity(mechanism: Mechanism, value: float, limit: float, message: str) -> Finding:

@@ -35,7 +35,7 @@ def formula(logits: Logits) -> Formula:
         offset = sympy.Add(*places) - _place(frame, frame.classes, answer)
         turns = (sympy.Rational(2 * (int(k) + 1), group.order) for k in keys)
         waves = [sympy.cos(sympy.Mul(turn * sympy.pi, offset), evaluate=False) for turn in turns]
-        notation += _notation(frame, {call.func.__name__ for call in offset.atoms(sympy.Function)})
+        notation += _notation(frame, [*operands, answer], {call.func.__name__ for call in offset.atoms(sympy.Function)})
     else:
         product = sympy.Mul(*(sympy.Symbol(x.name, commutative=False) for x in operands))
         quotient = product * sympy.Symbol(answer.name, commutative=False) ** -1
@@ -70,6 +70,12 @@ def _root(frame: Frame) -> int | None:
     return int(root) if root and sympy.totient(frame.p) == frame.group.order else None
 
 
-def _notation(frame: Frame, functions: set[str]) -> str:
+def _notation(frame: Frame, symbols: list[Any], functions: set[str]) -> str:
     logarithm = f", and ind is the discrete logarithm to base {_root(frame)}" if "ind" in functions else ""
-    return logarithm + ", and each n numbers its tokens round the cycle" * bool(functions - {"ind"})
+    cycles = dict(zip(map(str, symbols), (*frame.tokens, frame.classes), strict=True))
+    listed = [f"n_{x} counts from 0 along {_listed(cycle)}" for x, cycle in cycles.items() if f"n_{x}" in functions]
+    return logarithm + "".join(f"; {text}" for text in listed)
+
+
+def _listed(tokens: Ints) -> str:
+    return ", ".join(map(str, tokens))

@@ -77,9 +77,11 @@ def run_pass(
 class Comparison:
     """A `Reader` that tells whether a recovered network gives every logit that its module does."""
 
-    def __init__(self, recovered: TwoLayer, labels: Ints) -> None:
+    def __init__(self, recovered: TwoLayer, labels: Ints, epsilon: float) -> None:
+        network, precision = recovered.network, np.float32 if epsilon > 1e-9 else np.float64
         self.recovered, self.labels, self.agrees = recovered, labels, True
-        self.first, self.second = recovered.network.operands()
+        self.tables: list[Values] = [table.astype(precision) for table in network.operands()]
+        self.read_out, self.bias = network.w_out.T.astype(precision), network.b_out.astype(precision)
 
     def __call__(self, places: slice | Ints, logits: Values) -> None:
         network = self.recovered.network
@@ -88,9 +90,12 @@ class Comparison:
         step = max(1, BLOCK // network.width)
         for start in range(0, len(a) * self.agrees, step):
             part = slice(start, start + step)
-            hidden = ACTIVATIONS[network.activation](np, self.first[a[part]] + self.second[b[part]])
-            gap = np.abs(hidden @ network.w_out.T + network.b_out - logits[part])
-            self.agrees &= bool(gap.max() <= self.recovered.tolerance)
+            before = self.tables[0][a[part]]
+            before += self.tables[1][b[part]]
+            gap = ACTIVATIONS[network.activation](np, before) @ self.read_out
+            gap += self.bias
+            gap -= logits[part]
+            self.agrees &= bool(np.abs(gap, out=gap).max() <= self.recovered.tolerance)
 
 
 class _Watcher:

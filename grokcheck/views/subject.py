@@ -15,6 +15,7 @@ from grokcheck.models.binding import Bound
 from grokcheck.models.calls import same_logits
 from grokcheck.models.model import Edit, Editable, Model, Site, TwoLayer, Values
 from grokcheck.models.plain import HIDDEN, Function, Network
+from grokcheck.networks import waves as weight_waves
 from grokcheck.networks.evaluation import Table
 from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import Floats, Ints, Mask
@@ -142,6 +143,13 @@ class Subject:
         found = self._claimed_two_layer
         return found if found and (found.exact or self._pass[1]) else Missing("needs a two-layer network")
 
+    @cached_property
+    def dominant_waves(self) -> weight_waves.Waves | Missing:
+        """Each neuron's strongest wave in the weights of a two-layer network."""
+        if self.network is None or self.task.frame is None or self.task.frame.basis is None:
+            return Missing("a phase is defined only for two operands of a cyclic group")
+        return weight_waves.dominant_waves(weight_waves.in_basis(self.network, self.task.frame.basis))
+
     @property
     def network(self) -> MLP | None:
         return None if isinstance(self.two_layer, Missing) else self.two_layer.network
@@ -262,7 +270,8 @@ class Subject:
         claimed = self._claimed_two_layer
         if self.model.epsilon is not None:
             _ = self._witness
-        comparisons = [Comparison(claimed, self.task.table)] if claimed and not claimed.exact else []
+        epsilon = self.model.epsilon or 0.0
+        comparisons = [Comparison(claimed, self.task.table, epsilon)] if claimed and not claimed.exact else []
         rounding = claimed.exact.rounding() if claimed and claimed.exact else 0.0
         readers: list[Reader] = [*self.readers, *comparisons]
         done = run_pass(
