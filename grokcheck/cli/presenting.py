@@ -1,7 +1,7 @@
 """The commands that show the theory."""
 
 import importlib.util
-import subprocess
+import runpy
 import sys
 from importlib.resources import files
 from pathlib import Path
@@ -50,6 +50,9 @@ def play(
     if importlib.util.find_spec("marimo") is None:
         raise InputError("the playground needs marimo; install grokcheck with its 'play' extra")
     notebook = files("grokcheck.playground") / "notebook.py"
-    command = [sys.executable, "-m", "marimo", "run", str(notebook), "--host", "127.0.0.1"]
-    command += ["--headless"] * headless + (["--port", str(port)] if port else [])
-    raise typer.Exit(2 if subprocess.call(command) else 0)
+    sys.argv = ["marimo", "run", str(notebook), "--host", "127.0.0.1"]
+    sys.argv += ["--headless"] * headless + (["--port", str(port)] if port else [])
+    try:
+        runpy.run_module("marimo", run_name="__main__")  # in this process, so that no server outlives it
+    except SystemExit as ending:
+        raise typer.Exit(2 if ending.code else 0) from None

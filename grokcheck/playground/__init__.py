@@ -1,1 +1,1 @@
-"""A marimo notebook over the public API."""
+"""A page on which to learn what grokking is. `notebook` lays it out; the other modules work without a browser."""

@@ -1,111 +1,104 @@
 import marimo
 
-app = marimo.App(width="medium", app_title="grokcheck playground")
+app = marimo.App(width="medium", app_title="grokcheck playground", css_file="style.css")
 
 with app.setup:
-    from typing import Any
-
     import marimo as mo
 
-    import grokcheck
-    from grokcheck import figures
+    from grokcheck.playground import exhibits, lesson, widgets
+    from grokcheck.playground.bench import BENCH
 
 
 @app.cell
-def _() -> tuple[Any, ...]:
-    alignment = mo.ui.slider(0, 1, 0.01, 0.7, debounce=True, show_value=True, label="Phase alignment")
-    p = mo.ui.slider(2, 113, 1, 23, debounce=True, show_value=True, label="Modulus p")
-    width = mo.ui.slider(10, 4000, 10, 400, debounce=True, show_value=True, label="Neurons N")
-    mo.vstack(
-        [
-            mo.md("# grokcheck playground\n## The analytic network"),
-            mo.hstack([alignment, p, width], wrap=True),
-        ]
-    )
+def _() -> tuple[object, ...]:
+    settings = widgets.training_controls()
+    train = mo.ui.run_button("success", label="Train")
+    stop = mo.ui.run_button(label="Stop")
+    save = mo.ui.run_button(label="Save the run")
+    _buttons = mo.hstack([train, stop, save], justify="start", wrap=True)
+    mo.vstack([mo.md(lesson.INTRODUCTION), widgets.hinted(settings), _buttons])
+    return save, settings, stop, train
+
+
+@app.cell
+def _() -> None:
+    widgets.show_status()
+    return
+
+
+@app.cell
+def _() -> tuple[object, ...]:
+    least = mo.ui.number(value=16, label="How many of the least wave-like", full_width=True)
+    named = mo.ui.text(placeholder="3, 17", label="And these, by number", debounce=False, full_width=True)
+    prune = mo.ui.run_button(label="Prune and train on")
+    mo.vstack([mo.md(lesson.PRUNING), widgets.grid([least, named]), prune])
+    return least, named, prune
+
+
+@app.cell
+def _() -> None:
+    widgets.show_results()
+    return
+
+
+@app.cell
+def _(
+    least: mo.ui.number,
+    named: mo.ui.text,
+    prune: mo.ui.run_button,
+    save: mo.ui.run_button,
+    settings: dict[str, widgets.Control],
+    stop: mo.ui.run_button,
+    train: mo.ui.run_button,
+) -> None:
+    if stop.value:
+        BENCH.press(BENCH.stop)
+    if save.value:
+        BENCH.press(BENCH.save)
+    if train.value:
+        BENCH.press(lambda: BENCH.train(widgets.values(settings)))
+    if prune.value:
+        BENCH.press(lambda: BENCH.prune(widgets.values(settings), least.value, named.value))
+    return
+
+
+@app.cell
+def _() -> tuple[object, ...]:
+    alignment = mo.ui.slider(0, 1, 0.01, 0.7, debounce=True, show_value=True, label="Phase alignment", full_width=True)
+    p = mo.ui.slider(2, 113, 1, 23, debounce=True, show_value=True, label="Modulus p", full_width=True)
+    width = mo.ui.slider(10, 4000, 10, 400, debounce=True, show_value=True, label="Neurons N", full_width=True)
+    mo.vstack([mo.md(lesson.THEORY), widgets.grid([alignment, p, width])])
     return alignment, p, width
 
 
 @app.cell
-def _(alignment: Any, width: Any) -> None:
-    figures.interference(alignment.value, width.value)
+def _(alignment: mo.ui.slider, width: mo.ui.slider) -> None:
+    widgets.panel(exhibits.interference(alignment.value, int(width.value)))
     return
 
 
 @app.cell
-def _(p: Any, width: Any) -> None:
-    _certificate = grokcheck.certify(grokcheck.construct(p.value, width.value))
-    mo.vstack(
-        [
-            mo.plain_text(f"p = {p.value}, N = {width.value}: {_certificate}"),
-            figures.logit_growth(p.value, (width.value // 10, width.value, 10 * width.value)),
-            figures.loss_law(p.value, mark=width.value),
-        ]
-    )
+def _(p: mo.ui.slider, width: mo.ui.slider) -> None:
+    widgets.panel(exhibits.construction(int(p.value), int(width.value)))
     return
 
 
 @app.cell
-def _() -> tuple[Any, ...]:
-    # Not mo.ui.dictionary: of its members' changes that queue while a cell runs, marimo keeps only the last.
-    settings: dict[str, Any] = {
-        "p": mo.ui.slider(5, 59, 1, 23, show_value=True, label="Modulus"),
-        "width": mo.ui.slider(16, 512, 16, 128, show_value=True, label="Width"),
-        "train_fraction": mo.ui.slider(0.1, 0.9, 0.01, 0.6, show_value=True, label="Training fraction"),
-        "corruption": mo.ui.slider(0, 0.5, 0.01, 0, show_value=True, label="Corrupted labels"),
-        "seed": mo.ui.number(0, 9999, 1, 0, label="Seed"),
-    }
-    tuning: dict[str, Any] = {
-        "lr": mo.ui.slider(0, 0.05, 0.001, 0.01, show_value=True, label="Input learning rate"),
-        "lr_out": mo.ui.slider(0, 0.05, 0.001, 0.01, show_value=True, label="Output learning rate"),
-        "weight_decay": mo.ui.slider(0, 5, 0.1, 1, show_value=True, label="Weight decay"),
-        "dropout": mo.ui.slider(0, 0.8, 0.05, 0, show_value=True, label="Dropout"),
-        "steps": mo.ui.slider(100, 5000, 100, 600, show_value=True, label="Steps"),
-    }
-    least = mo.ui.number(0, 512, 1, 16, label="Prune the least periodic")
-    named = mo.ui.multiselect(list(range(512)), label="and these neurons")
-    start, onward = mo.ui.run_button(label="Train"), mo.ui.run_button(label="Prune and train on")
-    kept: dict[str, Any] = {}
-    mo.vstack(
-        [
-            mo.md("## Training"),
-            mo.hstack([mo.vstack(list(x.values())) for x in (settings, tuning)], justify="start", gap=3),
-            mo.hstack([start, least, named, onward], justify="start", wrap=True),
-        ]
-    )
-    return kept, least, named, onward, settings, start, tuning
-
-
-@app.function
-def values(controls: dict[str, Any]) -> dict[str, Any]:
-    return {name: control.value for name, control in controls.items()}
-
-
-@app.function
-def view(run: Any) -> Any:
-    heading = mo.plain_text(f"{run}, {run.pruned.sum()} pruned")
-    if run.status == "diverged":
-        return heading
-    return mo.vstack([heading, figures.curves(run), figures.table(run), figures.neurons(run)])
+def _() -> tuple[object, ...]:
+    upload = mo.ui.file(kind="area", label="Drop a model here, or click to choose one")
+    options = widgets.opening_controls()
+    explain = mo.ui.run_button("success", label="Explain")
+    mo.vstack([mo.md(lesson.OPENING), upload, widgets.grid(options.values()), explain])
+    return explain, options, upload
 
 
 @app.cell
-def _(kept: Any, least: Any, named: Any, onward: Any, settings: Any, start: Any, tuning: Any) -> None:
-    def _watch(run: Any) -> None:
-        if run.step in (10, 30, 100) or run.step % 300 == 0:
-            mo.output.replace(view(run))
-
-    _shown: list[Any]
-    _options = {**values(tuning), "on_log": _watch, "progress": False, "log_every": 10}
-    try:
-        if start.value:
-            kept["run"] = grokcheck.train(**values(settings), **_options)
-        elif onward.value and kept:
-            _prune = [*kept["run"].least_periodic(least.value or 0), *named.value]
-            kept["run"] = grokcheck.resume(kept["run"], prune=_prune, **_options)
-        _shown = [view(kept["run"]), grokcheck.check(kept["run"], metrics=False)] if kept else ["Press Train."]
-    except grokcheck.InputError as _error:
-        _shown = [mo.callout(mo.plain_text(str(_error)), "warn")]
-    mo.output.replace(mo.vstack(_shown))
+def _(explain: mo.ui.run_button, options: dict[str, widgets.Control], upload: mo.ui.file) -> None:
+    mo.stop(not explain.value)
+    mo.stop(not upload.value, widgets.panel(exhibits.notice("Choose a file first.")))
+    with mo.status.spinner("Explaining"):
+        _shown = exhibits.opened(upload.value[0].name, upload.value[0].contents, widgets.values(options))
+    widgets.panel(_shown)
     return
 
 

@@ -1,0 +1,119 @@
+"""The page's results as HTML: headings, words, and figures with what to look for in each."""
+
+import base64
+import io
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from html import escape
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+import grokcheck
+from grokcheck import figures
+from grokcheck.errors import InputError
+from grokcheck.playground import lesson
+from grokcheck.playground.settings import Value, describe
+from grokcheck.reports.explanation import Explanation
+from grokcheck.training.run import Run, is_run
+
+_DRAWING = threading.Lock()  # matplotlib's text layout is not safe across threads
+_ENDINGS = {"finished": "Finished", "stopped": "Stopped", "interrupted": "Stopped", "diverged": "Diverged"}
+
+
+def under_way(run: Run) -> str:
+    if run.status == "diverged":
+        return ended(run)
+    return _heading(run, "Still training") + _paragraph(lesson.accuracies(run)) + _curves(run) + _inside(run)
+
+
+def ended(run: Run) -> str:
+    words = _heading(run, _ENDINGS[run.status]) + _paragraph(lesson.outcome(run), "outcome")
+    if run.status == "diverged":
+        return words
+    return words + _paragraph(lesson.accuracies(run)) + _curves(run) + _explained(grokcheck.explain(run))
+
+
+def opened(name: str, content: bytes, options: Mapping[str, Value]) -> str:
+    """An uploaded model, explained with those of `explain`'s keywords that are filled in."""
+    given = {keyword: value for keyword, value in options.items() if value not in (None, "")}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, Path(name).name)
+        try:
+            path.write_bytes(content)
+            if is_run(path) and not given:
+                shown = ended(grokcheck.load_run(path))
+            else:
+                shown = _explained(grokcheck.explain(path, **given))  # type: ignore[arg-type]
+        except (InputError, OSError) as error:
+            return notice(str(error).replace(str(path), name))
+    return _paragraph(", ".join([f"From {name}", *(f"{key} {value}" for key, value in given.items())])) + shown
+
+
+@lru_cache(maxsize=16)  # so that a reload draws nothing again
+def interference(alignment: float, width: int) -> str:
+    return _figure(lambda: figures.interference(alignment, width), lesson.INTERFERENCE)
+
+
+@lru_cache(maxsize=16)
+def construction(p: int, width: int) -> str:
+    verdict = grokcheck.certify(grokcheck.construct(p, width)).status
+    return (
+        _paragraph(f"p = {p}, N = {width}: {verdict}. {lesson.CERTIFICATES[verdict]}", "outcome")
+        + _figure(lambda: figures.logit_growth(p, (width // 10, width, 10 * width)), lesson.GROWTH)
+        + _figure(lambda: figures.loss_law(p, mark=width), lesson.LOSS_LAW)
+    )
+
+
+def status(activity: str, done: float, message: str) -> str:
+    progress = f'<p><progress aria-label="Progress" value="{done:.3f}"></progress> {escape(activity)}</p>'
+    return f'<div class="status">{progress if activity else ""}{notice(message)}</div>'
+
+
+def notice(text: str) -> str:
+    return f'<p class="notice" role="alert">{escape(text)}</p>' if text else ""
+
+
+def _heading(run: Run, state: str) -> str:
+    pruned = f", {run.pruned.sum()} of {run.recipe.width} neurons pruned" * bool(run.pruned.any())
+    lead = "Latest settings" if run.ancestors else "Settings"
+    return f"<h3>{state} at step {run.step}{pruned}<small>{lead}: {escape(describe(run.recipe))}</small></h3>"
+
+
+def _curves(run: Run) -> str:
+    return _figure(lambda: figures.curves(run), lesson.CURVES)
+
+
+def _inside(model: Run | Explanation) -> str:
+    table = _figure(lambda: figures.table(model), lesson.TABLE)
+    return table + _figure(lambda: figures.neurons(model), lesson.NEURONS)
+
+
+def _explained(found: Explanation) -> str:
+    answers = [answer for of_subject in found.report.answers.values() for answer in of_subject]
+    items = "".join(f"<li><b>{escape(x.question)}</b> {x.state.capitalize()}: {escape(x.reason)}</li>" for x in answers)
+    return (
+        _inside(found)
+        + _figure(lambda: figures.logits(found), lesson.LOGITS)
+        + f"<h4>What the checks say</h4><ul>{items}</ul>{_paragraph(lesson.TERMS, 'hint')}"
+        + f"<details><summary>Its formula, and every check ({found.report.summary})</summary>"
+        + f"<pre>{escape(repr(found))}</pre></details>"
+    )
+
+
+def _figure(draw: Callable[[], Figure], caption: lesson.Caption) -> str:
+    image = io.BytesIO()
+    try:
+        with _DRAWING:
+            draw().savefig(image, format="png", dpi=120)
+    except InputError as error:  # which is how a figure says that it does not apply
+        return _paragraph(f"{caption.alt}: {error}.", "hint")
+    source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+    words = f"<figcaption><b>Look for</b> {escape(caption.look_for)}</figcaption>"
+    return f'<figure><img src="{source}" alt="{escape(caption.alt)}">{words}</figure>'
+
+
+def _paragraph(text: str, style: str = "") -> str:
+    return f'<p class="{style}">{escape(text)}</p>'
