@@ -169,6 +169,48 @@ def test_one_file_can_hold_both_groups():
     assert race("all.json", "all.json", paired=True)["compare.speed-up"].value == 2
 
 
+def test_a_group_takes_only_its_own_runs_from_a_file():
+    tree = {"b": seeded(QUICK), "other": seeded(SLOW, range(5, 10))}
+    Path("all.json").write_text(json.dumps(tree, default=np.ndarray.tolist))
+    Path("more.json").write_text(json.dumps(seeded([500, 500], [20, 21]), default=np.ndarray.tolist))
+    report = race(runs(SLOW), ["all.json", "more.json"])
+    assert (report["compare.rate", "b"].witness["runs"], report["compare.median", "b"].value) == (7, 500)
+
+
+def test_a_group_can_be_a_folder_of_logs(cli):
+    save("x", SLOW, [f"seed{n}" for n in range(5)]), save("y", QUICK)
+    for seed, file in enumerate(sorted(Path("y").iterdir())):
+        Path(f"y/seed_{seed}").mkdir()
+        file.rename(f"y/seed_{seed}/metrics.csv")
+        Path(f"y/seed_{seed}/config.json").write_text('{"lr": 0.1}')
+    assert race("x", "y", paired=True)["compare.lead"].value == 1 / 32
+    assert grokcheck.audit_curves("y")["curve.rate"].value == 1
+    assert "also uses" in cli("compare", "a=x", "b=y", "--json", "x/x-seed0.csv").err
+    Path("x/crashed.csv").touch(), Path("empty").mkdir()
+    for folder, message in (("x", "crashed.csv"), ("empty", "no logs or saved runs")):
+        with pytest.raises(InputError, match=message):
+            race(folder, "y")
+
+
+def test_a_group_can_be_a_sweeps_folder():
+    options = {"p": 11, "width": 16, "train_fraction": 0.8, "steps": 20, "seed": [1, 2], "progress": False}
+    a, b = (grokcheck.sweep(**options, lr=lr, directory=name) for name, lr in (("a", 0.01), ("b", 0.03)))
+    table = a.to_csv("a/sweep.csv")
+    assert [x.message for x in race("a", "b", paired=True)] == [x.message for x in race(a, b, paired=True)]
+    table.write_text("seed,status,error\n3,failed,out of memory\n")
+    with pytest.raises(InputError, match="runs failed"):
+        race("a", "b")
+    grokcheck.sweep(**options, lr=0.02, directory="b")
+    with pytest.raises(InputError, match="both have seed 1, so they are not independent"):
+        race(a, "b")
+
+
+def test_two_seeds_under_many_settings_are_not_many_runs():
+    crossed = {f"lr={lr}": seeded([400 + lr, 500 + lr]) for lr in (50, 100, 150)}
+    with pytest.raises(InputError, match="both have seed 0"):
+        race(runs(SLOW), crossed)
+
+
 def test_what_cannot_be_compared_is_refused():
     quick, files = runs(QUICK), save("x", SLOW)
     epochs = [{"epoch" if key == "step" else key: x for key, x in made.items()} for made in quick]

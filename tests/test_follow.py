@@ -1,8 +1,11 @@
 import copy
+import gc
 import json
+import pickle
 import random
 import shutil
 import subprocess
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -15,6 +18,7 @@ from torch import nn
 import grokcheck
 from grokcheck import InputError, Monitor, follow
 from grokcheck.following import phases
+from grokcheck.following.snapshots import find
 from tests.helpers import perfect, state_of, waves
 
 P = 11
@@ -100,6 +104,10 @@ def test_a_monitor_changes_nothing_and_equals_follow(states):
     assert_same(timeline, follow("run", **OWN))
     monitors[0](20)
     assert monitors[0].timeline().history["step"].tolist() == [0, 10, 20]
+    assert [x.name for x in monitors[0].timeline().problems] == ["steps 30 to 40"]
+    twin = pickle.loads(pickle.dumps(monitors[0]))
+    assert twin(30) == monitors[0](30)
+    assert_same(twin.timeline(), monitors[0].timeline())
 
 
 def test_the_columns_equal_their_definitions(states):
@@ -180,6 +188,90 @@ def test_what_is_not_one_run_is_refused(states):
         follow("run/ckpt_*", **OWN | {"inputs": None})
 
 
+@pytest.mark.parametrize(
+    ("names", "inside", "expected"),
+    [
+        ("m_1e2.pt m_1e3.pt m_1e4.pt", None, [100, 1000, 10000]),
+        ("m_500.pt m_1,000.pt m_1.5K.pt m_2M.pt", None, [500, 1000, 1500, 2_000_000]),
+        ("m_100ep.pt m_250ep.pt", None, [100, 250]),
+        ("epoch1step100.pt epoch2step200.pt", None, [100, 200]),
+        ("100.pt 200.pt", None, [100, 200]),
+        ("step_5/model.pt step_10/model.pt", None, [5, 10]),
+        ("checkpoints/m_5.pt checkpoints/m_10.pt", None, [5, 10]),
+        ("step_5.pt best_step_7.pt step_10.pt", None, [5, 7, 10]),
+        ("20260101-120000_5.pt 20260101-120100_10.pt", None, [5, 10]),
+        ("m_20260101_120000.pt m_20260101_121000.pt", [5, 10], [5, 10]),
+        ("m_0.pt m_1.pt m_2.pt", [0, 50, 100], [0, 50, 100]),
+        ("m_2.pt m_0.pt m_1.pt", [50, 100, 150], [50, 100, 150]),  # slots that are reused
+        ("m_100.pt m_200.pt", [1, 2], [100, 200]),  # epochs inside
+        ("epoch_1.pt best.pt epoch_3.pt", [50, 100, 150], [50, 100, 150]),
+    ],
+)
+def test_steps_as_people_write_them(names, inside, expected):
+    for index, name in enumerate(names.split()):
+        (path := Path("run", name)).parent.mkdir(parents=True, exist_ok=True)
+        torch.save({"model": {"w": torch.ones(2, 2)}} | ({"step": inside[index]} if inside else {}), path)
+    found, unplaced = find("run")
+    assert [(x.step, x.source) for x in found] == [
+        (s, Path("run", x)) for s, x in zip(expected, names.split(), strict=True)
+    ]
+    assert not unplaced
+
+
+def test_a_file_with_no_step_is_a_problem_only_if_something_is_lost(states):
+    torch.save(states[20], "run/best.pt"), torch.save(PAIRS, "run/pairs.pt")
+    assert follow("run", **OWN).problems == []
+    torch.save(train().state_dict(), "run/final.pt"), Path("run/last.pt").touch()
+    problems = follow("run", **OWN).problems
+    assert [Path(x.name).name for x in problems] == ["final.pt", "last.pt"]
+    assert "give a step" in problems[0].reason
+    assert "empty" in problems[1].reason
+
+
+def test_weights_that_were_not_copied_are_refused(states):
+    model = train()
+    for snapshots, options in (
+        ({0: model, 9: model}, {"factory": None}),
+        ({x: model.state_dict() for x in (0, 9)}, {}),
+    ):
+        with pytest.raises(InputError, match="steps 0 and 9 hold the very same tensors"):
+            follow(snapshots, **OWN | options)
+
+
+@pytest.mark.parametrize("factor", [np.nan, 0])
+def test_a_dead_end_spoils_nothing_before_it(states, factor):
+    dead = {name: x * factor if x.is_floating_point() else x for name, x in states[40].items()}
+    every, model = states | {50: dead, 60: copy.deepcopy(dead)}, train()
+    monitor = Monitor(model, p=P, inputs="a b", train=PAIRS)
+    for step, state in every.items():
+        model.load_state_dict(state)
+        monitor(step)
+    sound, timeline = follow(states, **OWN), follow(every, **OWN)
+    assert_same(timeline, monitor.timeline())
+    assert (timeline.key_step, timeline.key_frequencies, timeline.emerged) == (40, sound.key_frequencies, sound.emerged)
+    for name, column in sound.history.items():
+        np.testing.assert_array_equal(timeline.history[name][:-2], column, name)
+    assert ("It diverges between steps 40 and 50" in str(timeline)) == np.isnan(factor)
+    assert np.isnan(follow({0: dead}, **OWN).history["restricted_loss"]).all()
+
+
+def test_memory_does_not_wait_for_a_collection(states):
+    def peak(count):
+        gc.collect(), gc.disable(), tracemalloc.start()
+        try:
+            follow(dict.fromkeys(range(count), "run/ckpt_40.pt"), **OWN)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop(), gc.enable()
+
+    peak(2)  # for the imports
+    assert peak(24) - peak(4) < 20 * 10_000
+
+
+def test_a_figure_of_late_snapshots_fills_its_axis():
+    assert follow({step: perfect(P) for step in (900, 1000)}).figure().axes[0].get_xlim() == (895, 1005)
+
+
 def test_another_runs_snapshot_is_left_out():
     options = {"p": 7, "width": 8, "train_fraction": 0.7}
     runs = {steps: grokcheck.train(**options, steps=steps, seed=(steps == 20 and 1) or 0) for steps in (10, 20, 30)}
@@ -223,6 +315,7 @@ def history(train, test, restricted):
         (([0, 1, 1, 1], [0, 0, 0, 0.5], [4, 4, 4, 1]), [(0, 10), (30, None)], "does not fall"),
         (([0, 1, 1], [0, 0.1, 0.1], [4, 3, 1]), [(0, 10)], "has not begun"),
         (([0, 1], [0, 1], [4, 0]), [], "no delay, or"),
+        (([1, 1], [1, 1], [0, 0]), [], "generalised already"),
         (([0, 0.5], [0, 0.1], [4, 4]), [], "never fits"),
     ],
 )

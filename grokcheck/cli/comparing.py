@@ -23,7 +23,7 @@ COMPARE: Table = {
 
 @with_options(COMPARE, GATE)
 def compare(
-    groups: Annotated[list[str], Argument(help="NAME=LOGS for each group: a file or a pattern, then any more files.")],
+    groups: Annotated[list[str], Argument(help="NAME=LOGS for each group: a folder, file or pattern, then any more.")],
     **options: Any,
 ) -> None:
     """Compare groups of runs: which generalises sooner? Without --faster, a pass claims no lead."""

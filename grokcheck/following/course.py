@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from grokcheck.algebra.task import Task
-from grokcheck.following.phases import LEARNT, Moment, Phase, collapse, dated, emergence
+from grokcheck.following.phases import LEARNT, Moment, Phase, collapse, dated, divergence, emergence
 from grokcheck.following.readings import Focus, Reading
 from grokcheck.following.snapshots import Problem
 from grokcheck.support.backends import Floats
@@ -20,7 +20,7 @@ COLUMNS = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Course:
-    """Key components and leading layers are the last snapshot's, at every step."""
+    """Key components and leading layers are those of `key_step`, at every step."""
 
     task: str
     history: dict[str, Any]  # an array for each of COLUMNS
@@ -29,6 +29,11 @@ class Course:
     key_frequencies: list[Any]  # in rising order; for a group that is not cyclic, names
     layers: list[str]  # whose purity is given
     problems: list[Problem]
+    key_step: int  # the last snapshot's, unless its logits are constant or not finite
+
+    @property
+    def key_row(self) -> int:
+        return int(np.searchsorted(self.history["step"], self.key_step))
 
     @property
     def phases(self) -> list[Phase]:
@@ -37,7 +42,8 @@ class Course:
     @property
     def emerged(self) -> dict[str, Moment]:
         """For each key component, from when its share stays above half of its last."""
-        found = {name: emergence(self.history["step"], self.shares[name]) for name in self.key_components}
+        rows = slice(self.key_row + 1)
+        found = {name: emergence(self.history["step"][rows], self.shares[name][rows]) for name in self.key_components}
         return {name: moment for name, moment in found.items() if moment}
 
     @property
@@ -46,9 +52,14 @@ class Course:
 
     @property
     def remarks(self) -> list[str]:
-        remarks = dated(self.history)[1] + [self.collapse or ""]
-        if self.key_components and self.history["accuracy"][-1] < LEARNT:
-            remarks.append("The last snapshot is not yet right, so its key components, and the two losses, say little.")
+        remarks = [divergence(self.history) or "", *dated(self.history)[1], self.collapse or ""]
+        if self.key_components and self.key_step != self.history["step"][-1]:
+            remarks.append(f"The snapshots after step {self.key_step} have no key components, so that step's are used.")
+        if self.key_components and (accuracy := self.history["accuracy"][self.key_row]) < LEARNT:
+            remarks.append(
+                f"Step {self.key_step} gets only {accuracy:.1%} of all inputs right, so its key components, and the "
+                "restricted and excluded loss, say little."
+            )
         return list(filter(None, remarks))
 
     @classmethod
@@ -70,4 +81,5 @@ class Course:
             [components[k].frequency or components[k].name for k in sorted(focus.keys)],
             list(focus.layers),
             problems,
+            focus.step,
         )

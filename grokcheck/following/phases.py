@@ -48,14 +48,20 @@ def first(steps: Floats, holds: Mask) -> Moment | None:
 def dated(history: History) -> tuple[list[Phase], list[str]]:
     """The phases that are seen, and remarks on the others."""
     steps, train, test = history["step"], history["train_acc"], history["test_acc"]
-    if np.isnan(train).all() or np.isnan(test).all():
+    if np.isnan(train).all():
         return [], ["Dating the phases takes training pairs and held-out pairs; give train= (--train)."]
+    if np.isnan(test).all():
+        return [], ["Dating the phases takes held-out pairs, and every pair is among the training pairs."]
     opening, fit = Moment(None, int(steps[0])), first(steps, train >= LEARNT)
     if fit is None:
-        return [], [f"It never fits its training pairs; the best is {np.nanmax(train):.1%}."]
+        doubt = "If it should, check the operation, p and the training pairs."
+        return [], [f"It never fits its training pairs; the best is {np.nanmax(train):.1%}. {doubt}"]
     at_fit = int(np.flatnonzero(steps == fit.by)[0])
+    falls = [f"Held-out accuracy falls again, and ends at {test[-1]:.1%}."] if test[-1] < LEARNT <= test.max() else []
     if test[at_fit] >= LEARNT:
-        return [], [f"It fits and generalises {fit}: there is no delay, or the snapshots are too sparse to show it."]
+        at_once = f"It fits and generalises {fit}: there is no delay, or the snapshots are too sparse to show it."
+        already = f"The first snapshot, at step {fit.by}, has generalised already, so no phase is seen."
+        return [], [at_once if at_fit else already, *falls]
     found, later = [_phase("memorisation", steps, opening, fit)] if at_fit else [], steps >= fit.by
     remarks = [] if at_fit else ["The first snapshot fits already, so memorisation is not seen."]
     onset = first(steps, later & (test >= test[at_fit] + ONSET * (1 - test[at_fit])))
@@ -71,9 +77,16 @@ def dated(history: History) -> tuple[list[Phase], list[str]]:
     elif np.isfinite(restricted[at_fit]):
         remarks.append(f"The snapshots are too sparse to show circuit formation: none lies {onset}.")
     found.append(_phase("clean-up", steps, onset, first(steps, later & (test >= LEARNT))))
-    if (test >= LEARNT).any() and test[-1] < LEARNT:
-        remarks.append(f"Held-out accuracy falls again, and ends at {test[-1]:.1%}.")
-    return found, remarks
+    return found, remarks + falls
+
+
+def divergence(history: History) -> str | None:
+    steps, broken = history["step"], np.isnan(history["loss"])
+    if since := first(steps, np.logical_and.accumulate(broken[::-1])[::-1]):
+        return f"It diverges {since}: from there on, its logits are not finite."
+    if broken.any():
+        return f"The logits are not finite at {broken.sum()} of the snapshots, first at step {steps[broken][0]}."
+    return None
 
 
 def emergence(steps: Floats, shares: Floats) -> Moment | None:

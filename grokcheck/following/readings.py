@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -21,8 +22,9 @@ ABSORBED = 2.0**-24  # a loss below this is exactly zero in float32
 
 @dataclass(frozen=True)
 class Focus:
-    """What the last snapshot decides for all of them."""
+    """What the last live snapshot decides for all of them."""
 
+    step: int
     keys: tuple[int, ...]  # the key components
     layers: tuple[str, ...]  # the leading ones
 
@@ -36,6 +38,11 @@ class Reading:
     restricted_loss: float = math.nan
     excluded_loss: float = math.nan
 
+    @property
+    def is_dead(self) -> bool:
+        """Whether its logits are not finite, or the same for all inputs, so that it has no key components."""
+        return math.isnan(self.scalars["loss"]) or (self.shares is not None and not self.shares.any())
+
     def purity(self, layers: Sequence[str]) -> float:
         """NaN where these layers do nothing yet."""
         found = np.array([self.layers[name] for name in layers if name in self.layers]).reshape(-1, 2)
@@ -43,7 +50,7 @@ class Reading:
 
     def under(self, keys: Sequence[int], logits: Logits | None) -> "Reading":
         """With the losses under these key components. `logits` keeps the training inputs only."""
-        if logits is None:
+        if logits is None or not keys:
             return self
         chosen = np.array(keys, np.int64)
         excluded = logits.excluded_loss(chosen, np.ones(len(logits.kept), bool))
@@ -56,13 +63,15 @@ class Measurement:
     def __init__(self, bound: Bound) -> None:
         task = bound.model.task
         self._log_sums = np.zeros(DRAWN if task.sampled else task.table.size)
-        self.subject = Subject(bound, recovering=False, readers=[self._read])
+        # A method as the reader would make a cycle, and keep each snapshot's arrays until a full collection.
+        readers = [] if bound.model.gives_probabilities else [partial(_read, self._log_sums)]
+        self.subject = Subject(bound, recovering=False, readers=readers)
 
-    def focus(self) -> Focus:
+    def focus(self, step: int) -> Focus:
         logits, mechanism = self.subject.logits, self.subject.mechanism
         layers = (mechanism.layers if isinstance(mechanism, Mechanism) else ()) or self._layers
         keys = () if isinstance(logits, Missing) else tuple(logits.keys.tolist())
-        return Focus(keys, tuple(layer.name for layer in layers))
+        return Focus(step, keys, tuple(layer.name for layer in layers))
 
     def reading(self, step: int) -> Reading:
         subject = self.subject
@@ -83,6 +92,9 @@ class Measurement:
         layers = {layer.name: (layer.purity, layer.importance) for layer in self._layers}
         return Reading(step, scalars, layers, None if isinstance(logits, Missing) else logits.shares)
 
+    def under(self, focus: Focus, step: int) -> Reading:
+        return self.reading(step).under(focus.keys, self.training_logits())
+
     def training_logits(self) -> Logits | None:
         if isinstance(logits := self.subject.logits, Missing):
             return None
@@ -100,10 +112,10 @@ class Measurement:
     def _layers(self) -> Sequence[Layer]:
         return () if isinstance(self.subject.layers, Missing) else self.subject.layers
 
-    def _read(self, places: slice | Ints, logits: Values) -> None:
-        if not self.subject.model.gives_probabilities:
-            top = logits.max(axis=1, keepdims=True)
-            self._log_sums[places] = top[:, 0] + np.log(np.exp(logits - top).sum(axis=1, dtype=np.float64))
+
+def _read(log_sums: Floats, places: slice | Ints, logits: Values) -> None:
+    top = logits.max(axis=1, keepdims=True)
+    log_sums[places] = top[:, 0] + np.log(np.exp(logits - top).sum(axis=1, dtype=np.float64))
 
 
 def _mean(values: Floats | Mask, among: Mask) -> float:

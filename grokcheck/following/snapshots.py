@@ -1,8 +1,7 @@
-"""Finds a run's snapshots and their steps, and puts each one's weights into a model that is bound once."""
+"""Finds a run's snapshots, and puts each one's weights into a model that is bound once."""
 
 import glob
 import itertools
-import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,18 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from grokcheck.errors import InputError, integer
-from grokcheck.models.binding import Bound, load, rebind
+from grokcheck.following.steps import pattern, steps_of
+from grokcheck.models.binding import Bound, is_module, load, rebind
 from grokcheck.models.loading import from_checkpoint, load_state, with_config_beside
 from grokcheck.options import ModelOptions
-from grokcheck.readers.checkpoints import Checkpoint, from_weights, read_checkpoint, read_series, stored_step
+from grokcheck.readers.checkpoints import Checkpoint, from_weights, read_checkpoint, read_series
 from grokcheck.readers.configs import Config
 from grokcheck.support import files
-from grokcheck.training.run import is_run, load_run
+from grokcheck.support.backends import is_tensor
+from grokcheck.training.run import is_run
 
 MAX_SNAPSHOTS = 100_000
+NO_STEP = "neither its name nor its contents give a step; put the step in its name, or give {step: file}"
 _SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".pkl", ".safetensors", ".npz", ".npy", ".msgpack")
-_NUMBER = r"(\d+(?:\.\d+)?k?)(?![a-z])"
-_OF_TIME = ("step", "iter", "it", "epoch", "ep")  # in the order of preference
+_NOT_WEIGHTS = "optim|sched|rng|scaler|training_args"
+_OF_SNAPSHOTS = "step|iter|epoch|ckpt|checkpoint|snapshot"  # in a subfolder's name
 
 
 @dataclass(frozen=True)
@@ -41,23 +43,29 @@ class Problem:
     step: int | None = None
 
 
-def find(given: Any) -> tuple[list[Snapshot], list[Problem]]:
-    """In the order of their steps, from a folder, a pattern, files, one file that holds many, or {step: model}."""
-    problems: list[Problem] = []
+def find(given: Any) -> tuple[list[Snapshot], list[Path]]:
+    """In the order of their steps, from a folder, a pattern, files, one file that holds many, or {step: model}.
+
+    The files that give no step come second.
+    """
+    unplaced: list[Path] = []
     if isinstance(given, Mapping):
+        _require_copies(given)
         found = [Snapshot(integer("a step", step, 0), f"step {step}", _weights(x)) for step, x in given.items()]
     elif len(paths := _paths(given)) == 1 and paths[0].is_file():
         found = [Snapshot(step, f"{paths[0]}: {x.snapshot}", x) for step, x in read_series(paths[0])]
     else:
-        found, problems = _placed(paths)
+        steps, unplaced = steps_of(paths)
+        found = [Snapshot(step, str(path), path) for path, step in steps.items()]
+    if unplaced and not found:
+        raise InputError(f"{unplaced[0]}: {NO_STEP if unplaced[0].exists() else 'no such file; check the path'}")
     if not 0 < len(found) <= MAX_SNAPSHOTS:
-        cause = f"; {problems[0].name}: {problems[0].reason}" if problems else ""
-        raise InputError(f"there must be from 1 to {MAX_SNAPSHOTS:,} snapshots, not {len(found):,}{cause}")
+        raise InputError(f"there must be from 1 to {MAX_SNAPSHOTS:,} snapshots, not {len(found):,}")
     found.sort(key=lambda snapshot: snapshot.step)
     for first, second in itertools.pairwise(found):
         if first.step == second.step:
             raise InputError(f"{first.name} and {second.name} are both at step {first.step}; give one run's snapshots")
-    return found, problems
+    return found, unplaced
 
 
 def swapped(bound: Bound, snapshot: Snapshot, options: ModelOptions) -> Bound:
@@ -72,6 +80,16 @@ def swapped(bound: Bound, snapshot: Snapshot, options: ModelOptions) -> Bound:
         load_state(getattr(bound.model, "module", None), source.state)
         return bound
     return rebind(bound, from_checkpoint(source, options, doubting=False).model)
+
+
+def _require_copies(given: Mapping[Any, Any]) -> None:
+    """A module and its `state_dict()` go on changing, so without copies every step would show the last weights."""
+    steps: dict[tuple[int, ...], object] = {}
+    for step, value in given.items():
+        state = value.state_dict() if is_module(value) else value
+        tensors = [x for x in state.values() if is_tensor(x)] if isinstance(state, Mapping) else []
+        if tensors and (other := steps.setdefault(tuple(x.data_ptr() for x in tensors), step)) != step:
+            raise InputError(f"steps {other} and {step} hold the very same tensors; keep a `copy.deepcopy` at each")
 
 
 def _weights(value: Any) -> Any:
@@ -102,58 +120,27 @@ def _is_pretrained(folder: Path) -> bool:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    """The one numbered series there, with any other file that has its ending."""
-    found = [x for x in sorted(folder.iterdir()) if x.suffix in _SUFFIXES or (x.is_dir() and _is_pretrained(x))]
-    found = [x for x in found if not x.name.startswith(".") and not re.search("optim|sched|rng", x.name)]
-    patterns = Counter(_pattern(x) for x in found if re.search(r"\d", x.name))
-    if len(series := [pattern for pattern, count in patterns.items() if count > 1]) > 1:
+    """The one numbered series there, or else in subfolders such as step_100, with any other file of its ending."""
+    found = _checkpoints(folder)
+    if not _series(found, folder):
+        below = [x for x in sorted(folder.iterdir()) if x.is_dir() and re.search(_OF_SNAPSHOTS, x.name.lower())]
+        found += [x for subfolder in below if subfolder not in found for x in _checkpoints(subfolder)]
+    if len(series := _series(found, folder)) > 1:
         raise InputError(f"{folder} holds several series, {' and '.join(series[:4])}; give the pattern of one")
-    if series:
-        return [x for x in found if _pattern(x) == series[0] or (x.is_file() and x.suffix == Path(series[0]).suffix)]
     if not found:
-        raise InputError(f"{folder} holds no checkpoints")
-    return found
+        raise InputError(f"{folder} holds no checkpoints; for ones in subfolders, give a pattern such as '*/model.pt'")
+    if not series:
+        return found
+    ending = Path(series[0]).suffix
+    return [x for x in found if pattern(x.relative_to(folder)) == series[0] or (x.is_file() and x.suffix == ending)]
 
 
-def _pattern(path: Path) -> str:
-    return re.sub(_NUMBER, "*", path.name)
+def _checkpoints(folder: Path) -> list[Path]:
+    found = [x for x in sorted(folder.iterdir()) if x.suffix in _SUFFIXES or (x.is_dir() and _is_pretrained(x))]
+    found = [x for x in found if not x.name.startswith(".")]
+    return [x for x in found if not re.search(_NOT_WEIGHTS, x.name)] or [x for x in found if "model" in x.name]
 
 
-def _placed(paths: list[Path]) -> tuple[list[Snapshot], list[Problem]]:
-    """By the number that varies in their names; and where a name does not tell, by what the file holds."""
-    named, found, problems = _steps_in_names(paths), [], []
-    taken = set(named.values())
-    for path in paths:
-        try:
-            step = named[path] if path in named else _step_within(path)
-        except InputError as error:
-            problems.append(Problem(str(path), str(error).removeprefix(f"{path}: ")))
-            continue
-        if step is None:
-            problems.append(Problem(str(path), "neither its name nor its contents give a step"))
-        elif path in named or step not in taken:  # a final.pt is often a copy of the last numbered file
-            found.append(Snapshot(step, str(path), path))
-    return found, problems
-
-
-def _steps_in_names(paths: list[Path]) -> dict[Path, int]:
-    patterns = {path: re.sub(_NUMBER, "*", str(path)) for path in paths}
-    pattern, count = Counter(patterns.values()).most_common(1)[0] if paths else ("", 0)
-    alike = {path: re.findall(_NUMBER, str(path)) for path in paths if patterns[path] == pattern}
-    labels = [re.findall("[a-z]+|$", part.lower().rstrip("-_=. "))[-2:][0] for part in pattern.split("*")[:-1]]
-    varying = [i for i in range(len(labels)) if len({numbers[i] for numbers in alike.values()}) > 1]
-    if other := [labels[i] for i in varying if labels[i] in ("seed", "run", "version", "lr", "wd", "frac")]:
-        raise InputError(f"the files differ in their {other[0]}, so they are several runs; give one run's snapshots")
-    timed = [i for word in _OF_TIME for i in varying if labels[i].removesuffix("s") in (word, f"{word}ation")]
-    whole = [i for i in varying if not any("." in numbers[i] and "k" not in numbers[i] for numbers in alike.values())]
-    if count < 2 or not (timed or len(whole) == 1):
-        return {}
-    chosen = (timed or whole)[0]
-    return {path: round(float(numbers[chosen].replace("k", "e3"))) for path, numbers in alike.items()}
-
-
-def _step_within(path: Path) -> int | None:
-    if path.is_dir():
-        state = path / "trainer_state.json"
-        return json.loads(files.read_text(state, 2**28)).get("global_step") if state.is_file() else None
-    return load_run(path).step if is_run(files.readable(path, 2**34)) else stored_step(path)
+def _series(paths: Sequence[Path], folder: Path) -> list[str]:
+    patterns = Counter(pattern(path.relative_to(folder)) for path in paths)
+    return [name for name, count in patterns.items() if count > 1]

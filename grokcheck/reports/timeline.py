@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 SCHEMA = 1
 ROWS = 16  # of the history in a table, and of key components; the files have them all
-CAPTION = "The run. Restricted and excluded loss use the last snapshot's key components at every step."
 _SHOWN = {
     "train_acc": ("train", ".1%"),
     "test_acc": ("held out", ".1%"),
@@ -64,7 +63,7 @@ class Timeline(Course):
         from grokcheck.reports.listing import Listing
 
         def source(names: list[str]) -> str:
-            context = {"sections": self.sections(), "pictures": [(names[0], CAPTION)]}
+            context = {"sections": self.sections(), "pictures": [(names[0], self._caption)]}
             return latex.render("timeline.tex", context, Listing())
 
         return documents.write(path, KINDS[format], source, [latex.as_pdf(self.figure())], force=force)
@@ -86,7 +85,11 @@ class Timeline(Course):
         return sections.as_text(self.sections())
 
     def _repr_html_(self) -> str:
-        return sections.as_html(self.sections(), [(self.figure(), CAPTION)])
+        return sections.as_html(self.sections(), [(self.figure(), self._caption)])
+
+    @property
+    def _caption(self) -> str:
+        return f"The run. Restricted and excluded loss use the key components of step {self.key_step} at every step."
 
     def _of_history(self) -> Section:
         steps = self.history["step"]
@@ -97,14 +100,15 @@ class Timeline(Course):
         text = f"{len(steps)} snapshots of {self.task}" + f", of which {len(chosen)} are listed" * (
             len(chosen) < len(steps)
         )
-        text += ". Losses are cross-entropies." + f" Purity is that of {' and '.join(self.layers)}." * bool(self.layers)
+        text += ". Losses are cross-entropies."
+        text += f"\nPurity is that of layer {' and '.join(self.layers)}." * bool(self.layers)
         return Section("History", text, ("step", *(_SHOWN[name][0] for name in names)), rows)
 
     def _of_components(self) -> Section | None:
         if not self.key_components:
             return None
-        rows = [[name, f"{self.shares[name][-1]:.1%}", str(moment)] for name, moment in self.emerged.items()]
-        text = f"The last snapshot has {len(rows)}." + f" The first {ROWS} are listed." * (len(rows) > ROWS)
+        rows = [[name, f"{self.shares[name][self.key_row]:.1%}", str(when)] for name, when in self.emerged.items()]
+        text = f"Step {self.key_step} has {len(rows)}." + f" The first {ROWS} are listed." * (len(rows) > ROWS)
         text += " One has emerged once its share of the logits stays above half of its last."
         return Section("Key components", text, ("", "last share", "emerged"), rows[:ROWS])
 

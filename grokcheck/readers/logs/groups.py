@@ -1,6 +1,7 @@
 """Named groups of runs that can be compared, and their pairing."""
 
 import glob
+import itertools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from grokcheck.errors import InputError
+from grokcheck.readers.logs import folders
 from grokcheck.readers.logs.copies import copies
 from grokcheck.readers.logs.reading import read_logs
 from grokcheck.readers.logs.series import COUNTED, Log
@@ -15,11 +17,12 @@ from grokcheck.support import files
 
 MAX_GROUPS, MAX_RUNS = 24, 2000
 ENTRIES = "entries"  # the unit of a log with no steps
+_SEED = r"seed[=_ /-]?(\d+)"
 Groups = dict[str, list[Log]]
 
 
 def expand(source: Any) -> Any:
-    """A group's logs, with each pattern replaced by the files that it matches."""
+    """A group's logs, with each pattern or folder of logs replaced by its files."""
     given = [source] if files.is_path(source) else source
     if not isinstance(given, list | tuple) or not any(map(files.is_path, given)):
         return source
@@ -29,7 +32,7 @@ def expand(source: Any) -> Any:
         matches = sorted(glob.glob(os.fspath(item), recursive=True)) if is_pattern else [item]
         if not matches:
             raise InputError(f"no file matches {str(item)!r}")
-        found += matches
+        found += folders.opened(matches)
     return found
 
 
@@ -42,7 +45,8 @@ def read_groups(sources: Mapping[str, Any], run: str | int | None = None, **opti
         try:
             if (isinstance(source, list) and not source) or len(paths[name]) > MAX_RUNS:
                 raise InputError(f"give from 1 to {MAX_RUNS:,} logs")
-            groups[name] = read_logs(source, run=name if shares else run, **options)
+            groups[name] = _own(name, read_logs(source, run=name if shares else run, **options))
+            _require_independent(groups[name])
             if len(groups[name]) > MAX_RUNS:
                 raise InputError(f"it has {len(groups[name]):,} runs, and the most is {MAX_RUNS:,}")
         except InputError as error:
@@ -51,6 +55,30 @@ def read_groups(sources: Mapping[str, Any], run: str | int | None = None, **opti
     _require_apart(groups, sources)
     _require_one_clock(groups)
     return groups
+
+
+def _own(group: str, logs: list[Log]) -> list[Log]:
+    """Where a file has several runs under the group's name, as in opt=adamw, its other runs are another group's."""
+    is_own = [bool(re.search(rf"(^|[/=]){re.escape(group)}(/|$)", log.label)) for log in logs]
+    if sum(is_own) < 2 or group.isdigit():  # a run's own name, or a seed
+        return logs
+    origins = [log.name.rpartition(":")[0] or log.name for log in logs]
+    shared = set(itertools.compress(origins, is_own))
+    return [log for log, own, origin in zip(logs, is_own, origins, strict=True) if own or origin not in shared]
+
+
+def _require_independent(logs: list[Log]) -> None:
+    """Each seed under several settings is still a few seeds, and the test would count it as many."""
+    told = [log.label if log.p else f"{log.name} {log.label}" for log in logs]  # a saved run knows its own
+    seeds = [tuple(map(int, re.findall(_SEED, text, re.IGNORECASE))) for text in told]
+    seen: dict[tuple[int, ...], Log] = {}
+    vary = len(set(seeds)) > 1  # one that all paths share may be the data's
+    for seed, log in zip(seeds, logs, strict=True):
+        if seed and (log.p or vary) and (other := seen.setdefault(seed, log)) is not log:
+            raise InputError(
+                f"{other.name} and {log.name} both have seed {seed[-1]}, so they are not independent runs; "
+                "give each setting a group of its own, with one run a seed"
+            )
 
 
 def _paths(source: Any) -> set[str]:
@@ -112,7 +140,7 @@ def in_pairs(groups: Groups) -> Groups:
 
 
 def _seed(log: Log) -> str:
-    found = re.findall(r"seed[=_ /-]?(\d+)", f"{log.name} {log.label}", re.IGNORECASE)
+    found = re.findall(_SEED, f"{log.name} {log.label}", re.IGNORECASE)
     return f"seed {int(found[-1])}" if found else ""
 
 

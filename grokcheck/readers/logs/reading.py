@@ -13,7 +13,7 @@ import numpy as np
 from grokcheck.errors import InputError, one_of
 from grokcheck.readers.containers import kind
 from grokcheck.readers.documents import Tree
-from grokcheck.readers.logs import names, sources
+from grokcheck.readers.logs import folders, names, sources
 from grokcheck.readers.logs.columns import Column, columns_in
 from grokcheck.readers.logs.copies import copies
 from grokcheck.readers.logs.runs import Candidate, NoRun, Options, find_runs, name_of
@@ -34,7 +34,7 @@ def read_logs(
     its own. Files that hold one curve each are joined. A run that is given twice is an error."""
     split = held_out and one_of("held-out split", held_out, ("test", "val"))
     options = Options(_columns(columns), split, percent, None if run is None else str(run))
-    given = _spread(logs)
+    given = folders.opened(_spread(logs))
     if not given:
         raise InputError("give at least one log")
     identities = [os.path.realpath(log) if files.is_path(log) else id(log) for log in given]
@@ -70,7 +70,7 @@ def read_log(source: Any, **options: Any) -> Log:
 
 def log_files(*logs: Any) -> list[files.PathLike]:
     """The files that `read_logs` opens."""
-    paths = [log for log in _spread(logs) if files.is_path(log)]
+    paths = [log for log in folders.opened(_spread(logs)) if files.is_path(log)]
     return [file for path in paths for file in (sources.files_in(Path(path)) if os.path.isdir(path) else [path])]
 
 

@@ -21,9 +21,7 @@ def files_in(folder: Path) -> list[Path]:
         if found := sorted(path for path in folder.rglob(pattern) if path.is_file()):
             return found
     curves = [path for path in sorted(folder.iterdir()) if path.suffix in _SERIES and _names_a_curve(path.stem)]
-    if not any(names.words_of(path.stem).quantity for path in curves):
-        raise InputError(f"{folder}: no TensorBoard or W&B files in this folder; give the log files themselves")
-    return curves
+    return curves if any(names.words_of(path.stem).quantity for path in curves) else []
 
 
 def _names_a_curve(stem: str) -> bool:

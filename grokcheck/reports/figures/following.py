@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import NullFormatter, PercentFormatter
 
 from grokcheck.following.course import Course
 from grokcheck.reports.figures.style import BLUE, GREY, INK, ORANGE, WIDE, step_axis, styled
@@ -39,6 +39,7 @@ def timeline(course: Course) -> Figure:
     panels[0].set(ylabel="accuracy, purity", ylim=(-0.04, 1.04))
     low, high = panels[1].dataLim.intervaly
     panels[1].set(ylabel="cross-entropy", yscale="log" if high > 10 * low else "linear")
+    panels[1].yaxis.set_minor_formatter(NullFormatter())
     for name, (colour, dashes) in zip(course.key_components, _STYLES, strict=False):
         panels[2].plot(steps, course.shares[name], dashes, color=colour, marker=marker, label=name)
     for place, name in enumerate(course.key_components[NAMED:]):
@@ -50,10 +51,13 @@ def timeline(course: Course) -> Figure:
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     for phase in course.phases:
         end = steps[-1] if phase.end is None else phase.end
-        for axes in panels:
-            label = phase.name if axes is panels[0] else ""
+        for axes in panels if end > phase.start else ():
+            label = phase.name + " (few snapshots)" * phase.too_sparse if axes is panels[0] else ""
             axes.axvspan(phase.start, end, color=SHADES[phase.name], linewidth=0, zorder=0, label=label)
     for axes in panels:
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
-    step_axis(panels[-1], steps)
+    if not ((steps > 0) & (steps <= steps[-1] / 10)).any():  # too short a range for a log axis
+        panels[-1].set_xlabel("step")
+    else:
+        step_axis(panels[-1], steps)
     return figure
