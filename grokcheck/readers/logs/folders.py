@@ -1,6 +1,5 @@
 """A folder that holds a log for each run, such as a sweep's."""
 
-import csv
 import os
 import re
 from collections.abc import Iterable
@@ -45,5 +44,5 @@ def _is_aside(path: Path) -> bool:
 
 
 def _require_all_ran(table: Path) -> None:
-    if any(row.get("error") for row in csv.DictReader(files.read_text(table, 2**28).splitlines())):
+    if re.search(r"\bfailed\b", files.read_text(table, 2**28)):  # a status, however a spreadsheet has saved it
         raise InputError(f"{table}: some of this sweep's runs failed, and a rate must not leave them out; run it again")
