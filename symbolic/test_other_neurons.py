@@ -5,6 +5,7 @@ import math
 from statistics import NormalDist
 
 import mpmath
+import numpy as np
 import pytest
 from sympy import Rational, cos, expand, pi
 
@@ -86,6 +87,7 @@ def test_no_signal_is_proved(activation, operands):
 def test_a_signal_that_cannot_be_told_from_zero_proves_neither():
     derivation = grokcheck.derive(activation="sin(z)^2 + cos(z)^2")
     assert not derivation["no-signal"]
+    assert "neither shows nor rules out" in derivation["no-signal"].conclusions[-1].text
     assert "is not proved to be zero" in derivation.report["theory.no-signal"].message
     assert derivation.report.exit_status == 1
 
@@ -186,3 +188,25 @@ def test_a_search_that_is_cut_short_claims_no_more_than_it_tried(monkeypatch):
     assert theorem.holds
     assert found.least < 12 <= found.size
     assert f"fewer than {found.least} points" in theorem.conclusions[-1].text
+
+
+def test_a_steep_activation_is_enclosed_closely():
+    """The midpoint rule converges geometrically for a function that is analytic and periodic."""
+    angles = (np.arange(1000) + 0.5) * np.pi / 1000
+    first, second = np.cos(angles)[:, None], np.cos(angles)
+    expected = np.mean(np.tanh(20 * (first + second) + 1) * first * second)
+    found = Constants(parse("tanh(20*z + 1)"), 2).signal.value
+    assert abs(float(found) - expected) <= found.radius < 1e-6
+
+
+def test_no_signal_is_not_claimed_for_each_single_modulus():
+    """Modulo 3, the cube does add: under the lock phi_1 - 2 phi_2, its term in A - 2B is a wave in a + b."""
+    a, b, c, first, second = np.ix_(*[2 * np.pi * np.arange(n) / n for n in (3, 3, 3, 8, 8)])
+    g = (np.cos(a + first) + np.cos(b + second)) ** 3 * np.cos(c + first - 2 * second)
+    np.testing.assert_allclose(g.mean(axis=(3, 4)), 3 / 8 * np.cos(a + b - c)[..., 0, 0], atol=1e-12)
+    assert "At one modulus" in grokcheck.derive(power=3, p=3)["no-signal"].conclusions[-1].text
+    assert "whatever the modulus" in grokcheck.derive(p=2)["locking"].setting
+
+
+def test_a_product_modulo_a_composite_says_what_it_leaves_out():
+    assert "those that have no inverse" in grokcheck.derive(op="a*b", p=9)["substitution"].conclusions[0].text

@@ -1,7 +1,7 @@
 """Enclosures of E[f(z) cos(h . A)], with z the sum of the cos A_i, where there is no closed form.
 
-On each piece between kinks, f is replaced by a polynomial with a proved error. One polynomial has exact
-moments. Several are summed as a cosine series in z, whose terms are products of Bessel functions.
+On each piece between kinks, or each part of a steep one, f is replaced by a polynomial with a proved error. One
+polynomial has exact moments. Several are summed as a cosine series in z, whose terms are products of Bessel functions.
 """
 
 import math
@@ -20,6 +20,9 @@ SMOOTH_DIGITS, KINKED_DIGITS = 20, 10  # asked of the polynomials
 MAX_NODES = 400
 LEBESGUE = 6  # bounds how much interpolation in that many Chebyshev points magnifies errors in the values
 SERIES_TERMS = 6000
+FAST_WAVE = 400  # past this w, little cancels in a term, and the usual precision will do
+LEAST_RHO, DIVIDED_RHO = 1.1, 1.5  # the thinnest ellipse for a whole piece, and for the parts of one that is divided
+MAX_PIECES = 20
 BOXES = 600  # spent on showing that a piece is analytic in one ellipse
 
 
@@ -45,10 +48,28 @@ def power_moments(degree: int, harmonics: Sequence[int]) -> list[Any]:
     return [product[k] * math.factorial(k) for k in range(degree + 1)]
 
 
+def divided(parts: Sequence[Piece]) -> list[Piece]:
+    """With each piece that is too steep for one polynomial cut into halves, the steepest first, until none is."""
+
+    def rho(piece: Piece) -> float:
+        with balls.precision():
+            return math.inf if coefficients(piece.formula) is not None else float(_ellipse(piece)[0])
+
+    found = {piece: rho(piece) for piece in parts}
+    if min(found.values()) < LEAST_RHO:
+        while found[steepest := min(found, key=found.__getitem__)] < DIVIDED_RHO:
+            if len(found) >= MAX_PIECES:
+                raise _too_steep(steepest)
+            del found[steepest]
+            middle = (steepest.low + steepest.high) / 2
+            found |= {half: rho(half) for half in (steepest._replace(high=middle), steepest._replace(low=middle))}
+    return sorted(found, key=lambda piece: piece.low)
+
+
 def enclose(parts: Sequence[Piece], harmonics: tuple[int, ...]) -> Ball:
     fits = [_approximate(part, SMOOTH_DIGITS if len(parts) == 1 else KINKED_DIGITS) for part in parts]
     degree = max(fit.polynomial.degree() for fit in fits)
-    with balls.precision(_bits(degree)):
+    with balls.precision(max(_bits(degree, part) for part in parts)):
         if len(fits) == 1:
             moments = power_moments(max(degree, 0), harmonics)
             centre = sum((fits[0].polynomial[k] * moment for k, moment in enumerate(moments)), arb(0))
@@ -57,9 +78,10 @@ def enclose(parts: Sequence[Piece], harmonics: tuple[int, ...]) -> Ball:
         return centre + arb(0, sum((fit.error for fit in fits), arb(0)).upper())
 
 
-def _bits(degree: int) -> int:
-    """Powers of z are a basis in which much cancels."""
-    return balls.BITS + 12 * max(degree, 0)
+def _bits(degree: int, piece: Piece) -> int:
+    """Powers of z are a basis in which much cancels, and the more so on a short piece."""
+    shortness = max(0.0, 1 - math.log2(float(piece.high - piece.low)))
+    return balls.BITS + math.ceil(12 + 3 * shortness) * max(degree, 0)
 
 
 def _approximate(piece: Piece, digits: int) -> Approximant:
@@ -69,7 +91,7 @@ def _approximate(piece: Piece, digits: int) -> Approximant:
     with balls.precision():
         rho, size = (arb(2), arb(0)) if exact is not None else _ellipse(piece)
         degree = len(exact) if exact is not None else min(MAX_NODES, math.ceil(digits / math.log10(float(rho))) + 4)
-    with balls.precision(_bits(degree)):
+    with balls.precision(_bits(degree, piece)):
         low, high = balls.constant(piece.low), balls.constant(piece.high)
         if exact is not None:
             return Approximant(low, high, arb_poly([balls.constant(x) for x in exact]), arb(0))
@@ -81,6 +103,7 @@ def _approximate(piece: Piece, digits: int) -> Approximant:
         return Approximant(low, high, polynomial, error)
 
 
+@lru_cache
 def _ellipse(piece: Piece) -> tuple[Ball, Ball]:
     """An ellipse with the piece's ends as foci in which its formula is analytic, and a bound on it there."""
     centre, half = balls.constant((piece.low + piece.high) / 2), balls.constant((piece.high - piece.low) / 2)
@@ -92,7 +115,11 @@ def _ellipse(piece: Piece) -> tuple[Ball, Ball]:
         size = _bound(piece, box, arb(1e3 * on_axis)) if math.isfinite(on_axis) else None
         if size is not None:
             return major + minor, size
-    raise InputError(
+    raise _too_steep(piece)
+
+
+def _too_steep(piece: Piece) -> InputError:
+    return InputError(
         f"cannot enclose the activation for z from {piece.low} to {piece.high}: "
         "it is undefined, singular or very steep there or nearby"
     )
@@ -141,13 +168,20 @@ def _cosine_series(fits: Sequence[Approximant], harmonics: tuple[int, ...]) -> B
     total = arb(0)
     if not turns:
         total += sum(fit.polynomial.integral()(fit.high) - fit.polynomial.integral()(fit.low) for fit in fits) / (2 * n)
-    for k in range(2 - turns % 2, SERIES_TERMS + 1, 2):  # other terms have the wrong parity
+
+    def term(k: int) -> Ball:
         inverse = acb(0, 1 / (k * step))
         parts = (
             acb(k * (place + n) / (2 * n)).exp_pi_i() * s(inverse) for place, s in zip(places, series, strict=True)
         )
         bessels = math.prod(_bessel(abs(h), k, n) for h in harmonics)
-        total += sum(parts, acb(0)).real / n * bessels * (-1) ** ((k + turns) // 2)
+        return sum(parts, acb(0)).real / n * bessels * (-1) ** ((k + turns) // 2)
+
+    counted = range(2 - turns % 2, SERIES_TERMS + 1, 2)  # other terms have the wrong parity
+    slow = int(FAST_WAVE / float(step)) // 2
+    total += sum(map(term, counted[:slow]))
+    with balls.precision():
+        total += sum(map(term, counted[slow:]))
     # Beyond 2h, |J_h(w)| is under w^(-1/2). The tail's sum is under the integral of its bound.
     last = SERIES_TERMS * step
     powers = ((abs(jump), arb(2 * j + n) / 2) for at_place in jumps for j, jump in enumerate(at_place))

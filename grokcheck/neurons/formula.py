@@ -4,7 +4,8 @@ import ast
 import math
 import operator
 from collections.abc import Callable, Mapping
-from functools import lru_cache, reduce
+from decimal import Decimal
+from functools import lru_cache, partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -70,12 +71,12 @@ def _parse(text: str) -> Expr:
     if (name := text.lower().replace("-", "_")) in FUNCTIONS:
         return FUNCTIONS[name](z)
     try:
-        tree = ast.parse(text.replace("^", "**"), mode="eval").body
+        tree = ast.parse(source := text.replace("^", "**"), mode="eval").body
     except (SyntaxError, ValueError) as error:
         raise InputError(f"cannot read activation {text!r}: {_GRAMMAR}") from error
     if _size(tree) > MAX_DEGREE or sum(isinstance(node, ast.Call) for node in ast.walk(tree)) > MAX_CALLS:
         raise InputError(f"activation {text!r} is over the limit of degree {MAX_DEGREE} and {MAX_CALLS} functions")
-    formula = _convert(tree)
+    formula = _convert(tree, source)
     if formula.has(sp.zoo, sp.nan, sp.oo, sp.I, sp.re, sp.im):
         raise InputError(f"activation {text!r} is not a real function")
     return formula
@@ -97,24 +98,29 @@ def _size(node: ast.expr, number: int = 0) -> int:
     return 1 if isinstance(node, ast.Name) and node.id == "z" else number
 
 
-def _convert(node: ast.expr) -> Expr:
+def _convert(node: ast.expr, source: str) -> Expr:
+    convert = partial(_convert, source=source)
     match node:
         case ast.Name("z" | "pi" as name):
             return z if name == "z" else sp.pi
         case ast.Constant(int(number) | float(number)) if not isinstance(number, bool):
-            if number and not SMALLEST <= number <= LARGEST:
+            exact = Decimal(number if isinstance(number, int) else str(ast.get_source_segment(source, node)))
+            if exact and not SMALLEST <= number <= LARGEST:
                 raise InputError(f"a number in an activation must be 0, or from {SMALLEST:g} to {LARGEST:g}")
-            return sp.Rational(repr(number))
+            return sp.Rational(*exact.as_integer_ratio())
         case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
-            return -_convert(operand) if isinstance(sign, ast.USub) else _convert(operand)
+            return -convert(operand) if isinstance(sign, ast.USub) else convert(operand)
         case ast.BinOp(base, ast.Pow(), (ast.Constant(int()) | ast.UnaryOp(ast.USub(), ast.Constant(int()))) as n):
-            return _convert(base) ** _convert(n)
+            return convert(base) ** convert(n)
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_convert(left), _convert(right))
+            return _OPERATORS[type(op)](convert(left), convert(right))
         case ast.Call(ast.Name(name), [argument], []) if name.lower() in FUNCTIONS:
-            return FUNCTIONS[name.lower()](_convert(argument))
+            return FUNCTIONS[name.lower()](convert(argument))
         case ast.Call(ast.Name(name), [first, second], []) if name in _OF_TWO:
-            return _OF_TWO[name](_convert(first), _convert(second))
+            return _OF_TWO[name](convert(first), convert(second))
+        case ast.Name(name) if len(name) == 1:
+            advice = "write exp(z) for a power of e" if name == "e" else "the variable is z, and a constant is a number"
+            raise InputError(f"unknown activation or variable {name!r}; {advice}")
         case ast.Name(name) | ast.Call(ast.Name(name)) if name not in FUNCTIONS | _OF_TWO:
             raise unknown("activation or variable", name, ["z", *FUNCTIONS, *_OF_TWO])
     raise InputError(f"cannot read {ast.unparse(node)!r} in an activation: {_GRAMMAR}")
@@ -153,7 +159,10 @@ def pieces(formula: Expr, low: Expr, high: Expr) -> list[Piece]:
     rational = inside.is_polynomial(z) and all(x.is_Rational for x in sp.Poly(inside, z).coeffs())
     roots = sorted({x for x in sp.Poly(inside, z).real_roots() if low < x < high}) if rational else []
     if not rational or not all(root.is_Rational for root in roots):
-        raise InputError(f"cannot place the kink at {inside} = 0: it must be a rational root of a polynomial")
+        raise InputError(
+            f"cannot place the kink at {inside} = 0, or its mirror image: what relu, abs, elu, max or min tests for "
+            "its sign must be a polynomial with rational coefficients and roots"
+        )
     found = []
     for start, end in pairwise([low, *roots, high]):
         sign = sp.sign(inside.subs(z, (start + end) / 2))

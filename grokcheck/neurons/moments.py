@@ -11,12 +11,13 @@ from flint import arb
 from grokcheck.errors import InputError
 from grokcheck.neurons import balls
 from grokcheck.neurons.balls import Ball
-from grokcheck.neurons.enclosures import enclose, power_moments
+from grokcheck.neurons.enclosures import divided, enclose, power_moments
 from grokcheck.neurons.formula import Expr, Piece, coefficients, is_expandable, pieces, z
 from grokcheck.neurons.laurent import cosines, most_terms
 
 FLOAT_DIGITS = 30
 MAX_TERMS = 4000  # in an expansion
+WIDEST = 0.02  # the radius of V or R, as a share of V
 
 
 class Route(Enum):
@@ -83,6 +84,7 @@ def moment(function: Expr, harmonics: tuple[int, ...]) -> Moment:
         return Moment(part, Route.POLYNOMIAL, Value(sp.expand(sum(map(sp.Mul, last, means)))))
     if last is not None and n == len(parts) == 2 and parts[-1].low == 0:
         return _separated(part, last, harmonics)
+    parts = divided(parts)
     route = Route.INTERPOLATED if len(parts) == 1 else Route.SERIES
     with balls.precision():
         return Moment(part, route, Value.of(enclose(parts, harmonics)))
@@ -154,6 +156,13 @@ class Constants:
     def _spread(self, energy: Value) -> Value:
         signal = self.signal.value
         if not (energy.radius or signal.radius) or energy.is_zero:
-            return Value(sp.expand(energy.centre / (2 * signal.centre**2) - sp.S.Half))
+            tidy = sp.factor if signal.centre.is_Add else sp.expand
+            return Value(tidy(energy.centre / (2 * signal.centre**2)) - sp.S.Half)
         with balls.precision():
-            return Value.of(energy.ball / (2 * signal.ball**2) - 0.5)
+            found, variance = (x.ball / (2 * signal.ball**2) - 0.5 for x in (energy, self.energy(0).value))
+            if not found.rad() <= WIDEST * variance:
+                raise InputError(
+                    f"cannot find the variance to within {WIDEST:.0%}: the activation is too steep, or its signal of "
+                    f"{float(signal):.1e} is too small beside the rest of it"
+                )
+            return Value.of(found)

@@ -213,7 +213,7 @@ def _formula(step: Step, shared: Sequence[Hypothesis]) -> str:
 
 def _displayed(formulas: Sequence[str], stop: str) -> str:
     """As many to a line as fit. One that fits on no line is set as a paragraph that breaks at its signs."""
-    if any(_length(formula) > 1.5 * LINE for formula in formulas):
+    if any(_length(formula) > LINE for formula in formulas):
         return "\n".join(rf"\groklong{{{x}{',' if n else stop}}}" for n, x in list(enumerate(formulas[::-1]))[::-1])
     lines: list[str] = []
     for formula in formulas:

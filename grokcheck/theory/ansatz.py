@@ -11,6 +11,7 @@ from grokcheck.neurons.laurent import Cosines, combine, neuron_terms
 from grokcheck.neurons.moments import Constants, Value, moment
 from grokcheck.theory.symbols import A, Activated, B, C, Expr, Named, a, b, c, m, named, number, t, z
 
+MAX_INLINE = 24  # characters in a constant that other formulas spell out
 _constants = lru_cache(Constants)
 
 
@@ -130,10 +131,10 @@ class Ansatz:
         return named(name, value) if name else value
 
     def spread(self, name: str, value: Value) -> Expr:
-        """V or R at this read-out: its closed form, or its name if it has only an enclosure."""
+        """V or R at this read-out: its closed form, or its name if that is long or it has only an enclosure."""
         gain = 1 if self.read_out is None else self.scale * number(self.constants.signal.value)
         scaled = gain**2 * number(value)
-        return named(name, scaled) if value.radius else scaled
+        return named(name, scaled) if value.radius or len(str(scaled)) > MAX_INLINE else scaled
 
     @cached_property
     def terms(self) -> Cosines:

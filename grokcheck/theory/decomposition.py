@@ -109,7 +109,8 @@ def substitution(task: Task, basis: Basis) -> Theorem:
     index = np.arange(basis.order)
     sums = basis.c[(index[:, None] + index) % basis.order]
     agrees = bool((task.labels(basis.a[:, None], basis.b[None, :]) == sums).all())
-    renaming = "by a permutation" if basis.order == task.p else "by discrete logarithms, leaving out zero"
+    left_out = "zero" if basis.order == task.p - 1 else "those that have no inverse"
+    renaming = "by a permutation" if basis.order == task.p else f"by discrete logarithms, leaving out {left_out}"
     method = "a trial of every pair"
     steps = (
         finding(f"The two sides were compared on all {basis.order**2:,} pairs, in integers.", agrees, method),

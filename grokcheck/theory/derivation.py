@@ -18,7 +18,9 @@ from grokcheck.theory.ansatz import Ansatz
 from grokcheck.theory.decomposition import decomposition, substitution
 from grokcheck.theory.example import Example, example
 from grokcheck.theory.misstatements import Misstatement, misstatements
-from grokcheck.theory.proof import Theorem
+from grokcheck.theory.printing import rounded
+from grokcheck.theory.proof import Theorem, bare
+from grokcheck.theory.symbols import Expr
 
 MAX_P, MAX_WIDTH = 257, 50_000
 LETTERS = "abcdef"
@@ -62,12 +64,12 @@ class Derivation:
     def _summary(self, theorem: Theorem) -> str:
         lines, zero = [theorem.title, *theorem.failures], self.constants["S"].is_zero
         if theorem.id == "mean" and not self.ansatz.has_signal:
-            lines[1:] = ["it needs a signal that is not zero" + ", so this neuron cannot compute the task" * zero]
+            verdict = ", so this neuron cannot compute the task for general p" * zero
+            lines[1:] = [f"it needs a signal that is not zero{verdict}"]
         elif theorem.id == "no-signal" and not zero:
             lines = [f"The signal is within {2 * self.constants['S'].radius:.0e} of zero, and is not proved to be zero"]
         elif theorem.holds and theorem.id in _SUMMARISED:
-            found = theorem.result
-            lines[0] += f": {'S = ' * theorem.id.endswith('signal')}{sp.N(found, 10) if found.has(sp.Float) else found}"
+            lines[0] += f": {'S = ' * theorem.id.endswith('signal')}{bare(theorem.main.right, _with_error)}"
         return "\n".join(lines)
 
     @property
@@ -79,6 +81,11 @@ class Derivation:
 
     def __repr__(self) -> str:
         return repr(self.report)
+
+
+def _with_error(centre: Expr, radius: Expr) -> Expr:
+    digits, place = rounded(float(centre), float(radius))
+    return sp.Symbol(f"({digits} +/- 1e{place})")
 
 
 def derive(
@@ -149,7 +156,9 @@ def _operation(op: str | None, operands: int | None) -> tuple[str, tuple[int, ..
     text = op.replace(" ", "")
     plain = re.fullmatch(r"a([-+][b-f])+", text) and LETTERS.startswith(text[::2])
     signs = (1, *(1 if sign == "+" else -1 for sign in text[1::2])) if plain else None
-    if count not in (None, len(signs) if signs else 2) or (not signs and re.search("[c-f]", text)):
+    if signs and count not in (None, len(signs)):
+        raise InputError(f"op {op!r} does not fit: it has {len(signs)} operands, not {count}; leave operands out")
+    if not signs and (count not in (None, 2) or re.search("[c-f]", text)):
         raise InputError(f"op {op!r} does not fit: more than two operands need a sum of that many, such as 'a+b-c'")
     return op, signs
 

@@ -11,7 +11,7 @@ from grokcheck.neurons.moments import Moment, Route
 from grokcheck.theory.ansatz import Ansatz
 from grokcheck.theory.printing import definition, inline
 from grokcheck.theory.proof import Step, Theorem, computation, finding, identity
-from grokcheck.theory.symbols import Expr, PhaseMean, named, number, u, z
+from grokcheck.theory.symbols import Expr, PhaseMean, named, number, p, u, z
 
 MAX_OPERATIONS = 16  # in a formula that a sentence spells out
 _METHODS = {
@@ -34,7 +34,7 @@ _ARGUMENTS = {
         "interpolant in Chebyshev points. The interpolant is a polynomial, whose mean is a finite sum."
     ),
     Route.SERIES: (
-        f"Between its kinks, replace the function by polynomials with bounded error, and expand those as a cosine "
+        f"Piece by piece, replace the function by polynomials with bounded error, and expand those as a cosine "
         f"series in {inline(z)}. The mean of each term is a product of Bessel functions. Ball arithmetic sums "
         f"{SERIES_TERMS:,} terms, and the decay of the Bessel functions bounds the rest."
     ),
@@ -43,6 +43,14 @@ _ARGUMENTS = {
 
 def wave(ansatz: Ansatz) -> Expr:
     return named("Sigma", combine(ansatz.signs, ansatz.inputs))
+
+
+def aliasing(ansatz: Ansatz) -> str:
+    """What a statement for every modulus leaves open. Modulo 3, the cube's term in A - 2B is a wave in a + b."""
+    return (
+        f"At one modulus, a higher harmonic whose coefficients agree with {inline(sp.Tuple(*ansatz.signs))} modulo "
+        f"{inline(p)} may still serve, under a lock of its own."
+    )
 
 
 def _defined(ansatz: Ansatz, name: str, power: int, harmonic: int) -> Expr:
@@ -69,13 +77,13 @@ def signal(ansatz: Ansatz) -> Theorem:
 def no_signal(ansatz: Ansatz) -> Theorem:
     """For an S that is zero, or whose enclosure holds zero."""
     found, name = ansatz.constants.signal, _defined(ansatz, "S", 1, 1)
-    conclusion = finding(
-        f"So no term of the neuron is a wave in {inline(ansatz.offset)} alone, and no read-out phase or scale makes "
-        "its mean such a wave.",
-        found.value.is_zero,
-        "the value of the signal",
-        stated=True,
+    text = (
+        f"So no term of the neuron is a wave in {inline(ansatz.offset)} alone whatever the modulus, and no one lock "
+        f"makes its mean such a wave for every {inline(p)}. {aliasing(ansatz)}"
+        if found.value.is_zero
+        else f"The neuron has no signal if {inline(name)} is zero, which this neither shows nor rules out."
     )
+    conclusion = finding(text, found.value.is_zero, "the value of the signal", stated=True)
     setting = f"Write ${definition(wave(ansatz))}$, and let ${definition(name)}$ be the signal. Then"
     return Theorem("no-signal", "No signal", setting, (*_integrated(ansatz, {name: found}), conclusion))
 

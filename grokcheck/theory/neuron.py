@@ -7,10 +7,10 @@ import sympy as sp
 from grokcheck.neurons.laurent import combine, cosines, total
 from grokcheck.theory.ansatz import Ansatz
 from grokcheck.theory.expansion import mean_of_terms, variance_of_terms
-from grokcheck.theory.integrals import no_signal, signal, wave
+from grokcheck.theory.integrals import aliasing, no_signal, signal, wave
 from grokcheck.theory.printing import definition, inline
 from grokcheck.theory.proof import Step, Theorem, assumption, computation, finding, identity
-from grokcheck.theory.symbols import C, Expr, PhaseMean, c, m, named, plain, t, variance_of
+from grokcheck.theory.symbols import C, Expr, Named, PhaseMean, c, m, named, plain, t, variance_of
 
 FROM_TERMS = "the terms of the expansion"
 
@@ -38,8 +38,9 @@ def locking(ansatz: Ansatz) -> Theorem:
             "the activation has a Fourier series",
         ),
         finding(
-            f"Such an argument depends on the residues through {inline(m)} alone only if "
-            f"{inline(sp.Eq(sp.Tuple(*counts), sp.Tuple(*map(useful.get, counts)), evaluate=False))}.",
+            f"Such an argument depends on the residues through {inline(m)} alone, for every {inline(t)}, only if "
+            f"{inline(sp.Eq(sp.Tuple(*counts), sp.Tuple(*map(useful.get, counts)), evaluate=False))}. "
+            + aliasing(ansatz),
             tuple(map(useful.get, counts)) == ansatz.signs,
             "solving for the coefficients",
         ),
@@ -54,8 +55,8 @@ def locking(ansatz: Ansatz) -> Theorem:
         ),
     )
     setting = (
-        f"The neuron has a term that is a wave in {inline(m)} alone, and the same for all phases, exactly when, "
-        "up to a constant that we take to be zero,"
+        f"The neuron has a term that is a wave in {inline(m)} alone whatever the modulus, and the same for all "
+        "phases, exactly when, up to a constant that we take to be zero,"
     )
     return Theorem("locking", "The lock", setting, steps)
 
@@ -135,18 +136,19 @@ def variance(ansatz: Ansatz) -> Theorem:
     constant, ripple = spreads(ansatz)
     enclosed = any(value.radius for value in (ansatz.constants.variance, ansatz.constants.ripple))
     method = "ball arithmetic" if enclosed else "substitution"
+    apart = isinstance(constant, Named) or isinstance(ripple, Named)  # the statement gives their values by themselves
     values = [
-        identity(text, name, plain(value if enclosed else name), plain(value), method, stated=enclosed)
+        identity(text, name, plain(value if enclosed else name), plain(value), method, stated=apart)
         for name, value, text in zip(
             names,
             (constant, ripple),
-            ("" if enclosed else "The values of the three integrals make these", ""),
+            ("" if apart else "The values of the three integrals make these", ""),
             strict=True,
         )
     ]
     known = {name: step.right for name, step in zip(names, values, strict=True)}
     claim = constant + ripple * ripple_wave
-    text = "It remains to put in the values of the three integrals." if enclosed else ""
+    text = "It remains to put in the values of the three integrals." if apart else ""
     steps = [
         general,
         *values,

@@ -50,7 +50,8 @@ def _call(expr: Expr, flat: bool) -> str:
         case Named():
             return show(first)
         case Enclosed():
-            return _enclosure(float(first), float(expr.args[1]))
+            digits, place = rounded(float(first), float(expr.args[1]))
+            return rf"{digits} \pm 10^{{{place}}}"
         case Activated():
             return show(first, flat=flat)
         case PhaseMean():
@@ -189,8 +190,8 @@ def _degree(term: Expr) -> float:
     return float(sum(part.exp for part in _visible(term) if part.is_Pow and part.exp.is_Number))
 
 
-def _enclosure(centre: float, radius: float) -> str:
-    """Rounded to a place whose unit is at least twice the radius, so that one unit covers both errors."""
+def rounded(centre: float, radius: float) -> tuple[str, int]:
+    """An enclosure's digits, and their last place. One unit there covers both the radius and the rounding."""
     size = math.floor(math.log10(abs(centre))) if centre else 0
     place = max(math.ceil(math.log10(2.01 * radius)), size + 1 - SHOWN_DIGITS)
-    return rf"{round(centre, -place) + 0.0:.{max(0, -place)}f} \pm 10^{{{place}}}"
+    return f"{round(centre, -place) + 0.0:.{max(0, -place)}f}", place

@@ -1,7 +1,7 @@
 """Steps and theorems. A step holds only if its algebra, its side conditions and the referee all agree."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -237,10 +237,10 @@ def _is_bounded(value: Expr, bound: Expr) -> bool:
     return bool(value.diff(top, 2) == 0) and all(gap.is_nonnegative for gap in gaps)
 
 
-def bare(expr: Expr) -> Expr:
+def bare(expr: Expr, enclosure: Callable[[Expr, Expr], Expr] = lambda centre, radius: centre) -> Expr:
     """Constants by their values, and other names as plain symbols."""
     if isinstance(expr, Named):
-        return expr.symbol if expr.free_symbols else bare(expr.body)
+        return expr.symbol if expr.free_symbols else bare(expr.body, enclosure)
     if isinstance(expr, Enclosed):
-        return expr.args[0]
-    return expr.func(*map(bare, expr.args)) if expr.has(Named, Enclosed) else expr
+        return enclosure(*expr.args)
+    return expr.func(*(bare(part, enclosure) for part in expr.args)) if expr.has(Named, Enclosed) else expr
