@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -6,10 +7,10 @@ import pytest
 import torch
 from scipy import stats
 
-from grokcheck import InputError, audit_curves, audit_data
+from grokcheck import InputError, audit_curves, audit_data, check
 from grokcheck.checks.curves import exact_interval
 from grokcheck.readers import tables
-from tests.helpers import dataset, failed, log
+from tests.helpers import dataset, failed, log, perfect
 
 
 def values(report):
@@ -150,7 +151,11 @@ def test_one_bad_row(row, op, failures):
     [
         (log(), "grokked"),
         (log(fit=100, generalise=200), "grokked"),
-        (log(fit=100, generalise=200, every=100), "immediate"),
+        (log(fit=100, generalise=200, every=100), "unresolved"),
+        (log(fit=100, generalise=9000, end=20000, every=10000), "unresolved"),
+        (log(fit=9900, generalise=9900, end=20000, every=2000), "immediate"),
+        (log(fit=100, generalise=100, end=20000, every=1000), "immediate"),
+        (log(test_acc=np.r_[np.full(20, np.nan), np.ones(21)]), "unresolved"),
         (log(fit=1000, generalise=1450), "immediate"),
         (log(fit=1000, generalise=1500), "grokked"),
         (log(fit=6400, generalise=12780, end=13000, every=20), "grokked"),
@@ -327,3 +332,36 @@ def test_a_log_that_starts_fitted_or_has_one_held_out_value():
     report = audit_curves(curve, accept=["immediate"])
     assert (report["curve.fit-step"].value, report["curve.fit-step"].witness) == (0.5, {"interval": None})
     assert failed(report) == {"curve.complete"}
+
+
+def test_one_dip_is_singular():
+    dipped = log(test_acc=np.r_[log()["test_acc"][:-2], 0.5, 1])
+    assert audit_curves(dipped)["curve.dips"].message == "1 dip with recovery, to 50.0% at step 1950"
+
+
+@pytest.mark.parametrize(
+    ("name", "held_out"),
+    [
+        *((name, True) for name in ("test_idx", "valIndices", "testset2", "held-out", "p7.validation")),
+        *((name, False) for name in ("train_idx", "train_test", "latest", "interval", "values", "pairs")),
+    ],
+)
+def test_a_file_named_as_held_out_is_not_training_data(name, held_out):
+    np.save(f"{name}.npy", np.arange(30))
+    np.save("rest.npy", np.arange(30, 49))
+    for call in (
+        lambda: audit_data(f"{name}.npy", "rest.npy", p=7),
+        lambda: check(perfect(7), train=f"{name}.npy", select="accuracy.train"),
+    ):
+        with pytest.raises(InputError, match="its name says that it holds held-out") if held_out else nullcontext():
+            assert call()
+
+
+def test_a_name_yields_to_what_the_file_says_and_binds_only_the_splits():
+    np.savez("test_run.npz", train_idx=np.arange(30), test_idx=np.arange(30, 49))
+    assert audit_data("test_run.npz", p=7)
+    np.savetxt("test.csv", [[1, 2], [3, 4]], "%d", ",", header="a,b", comments="")
+    assert check(perfect(7), domain="test.csv", select="accuracy.table")
+    np.save("train.npy", np.arange(30))
+    with pytest.raises(InputError, match="holds training rows, but it is given as the held-out"):
+        audit_data(np.arange(30, 49), "train.npy", p=7)

@@ -210,3 +210,48 @@ def test_conformance_follows_the_activation(design, written, signal, failures):
     report = check_construction(lambda *x: referee.dense_design(*x, written, signal), examples=20, **design)
     assert {result.id.removeprefix("construction.") for result in report.failures} == failures
     assert report["construction.argmax"].status == "pass"
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu", "z^4"])
+def test_check_certifies_any_activation(activation):
+    good, bad = (construct(5, width, activation=activation).to_mlp() for width in (2000, 2))
+    found = check(good, select="certificate")["certificate.margin"]
+    assert (found.status, found.value) == ("pass", pytest.approx(certify(good).margin))
+    assert check(bad, select="certificate")["certificate.margin"].status == "fail"
+
+
+def test_a_decimal_keeps_every_digit():
+    assert parse("(0.10000000000000000001 - 0.1) * z") == z / 10**20
+    with pytest.raises(InputError, match="must be 0, or from"):
+        parse("1e-400 * z^2")
+
+
+@pytest.mark.parametrize(
+    ("design", "message"),
+    [
+        ({"activation": "x^2"}, "the variable is z"),
+        ({"activation": "relu(z - 1.997)"}, "cannot find the variance to within 2%"),
+        ({"op": "a+b+c", "operands": 2}, "it has 3 operands, not 2"),
+    ],
+    ids=str,
+)
+def test_a_refusal_names_its_cause(design, message):
+    with pytest.raises(InputError, match=message):
+        derive(**design)
+
+
+def test_the_summary_prints_only_the_digits_that_are_proved():
+    report = derive(activation="relu(z - 1/2)", p=5, width=5).report
+    assert report["theory.signal"].message.endswith("S = (0.1066130 +/- 1e-7)")
+    assert "(8.3091 +/- 1e-4)" in report["theory.loss-law"].message
+
+
+def test_long_formulas_fit_a_column_and_share_the_papers_own_counter(typeset):
+    save_report(derive(), "square.tex", format="fragment")
+    save_report(derive(activation="relu(z)^3 - z^2", p=5, width=5), "long.tex", format="fragment")
+    Path("paper.tex").write_text(
+        r"\documentclass[twocolumn]{article}\usepackage[margin=15mm]{geometry}\usepackage{amsmath,amssymb,amsthm,booktabs}"
+        r"\newtheorem{thm}{Theorem}\begin{document}\begin{thm}Ours.\end{thm}\input{square}\input{long}\end{document}"
+    )
+    assert "Theorem 2 (Signal and energy)" in " ".join(typeset("paper.tex").split())
+    assert re.findall(r"Overfull \\hbox.*", Path("paper.log").read_text(errors="replace")) == []

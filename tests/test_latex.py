@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -133,3 +134,13 @@ def test_figures_show_the_data(trained):
     np.testing.assert_allclose(x, y, atol=1e-9)
     with pytest.raises(grokcheck.InputError, match="inside cannot be seen"):
         figures.phases(perfect(7))
+
+
+def test_a_fragments_keys_hold_no_local_path(cli):
+    for run, fit in (("one", 100), ("two", 200)):
+        Path(run).mkdir()
+        Path(run, "log.json").write_text(json.dumps({k: v.tolist() for k, v in log(fit).items()}))
+    cli("audit-curves", Path("one/log.json").resolve(), Path("two/log.json").resolve(), "--fragment", "values.tex")
+    text = Path("values.tex").read_text()
+    assert r"\grokset{value}{two/log.json/curve.outcome}{grokked}" in text
+    assert Path.cwd().parent.name not in text

@@ -427,4 +427,27 @@ def test_a_stored_operation_is_not_checked_as_addition(config, advice, cli):
     done = cli("check", "m.pt", "--activation", "relu", "--select", "accuracy")
     assert done.status == (2 if advice else 1)
     assert (advice or "op a+b") in done.err + done.out
-    assert grokcheck.check("m.pt", activation="relu", op="a*b", select="accuracy").provenance["op"] == "a*b"
+    given = {"op": "a*b", "select": "accuracy", "arguments": {"config": False}}
+    assert grokcheck.check("m.pt", activation="relu", **given).provenance["op"] == "a*b"
+
+
+@pytest.mark.parametrize(
+    ("config", "op", "refused"),
+    [
+        ({"op": "a*b"}, "a+b", True),
+        ({"task": "modular_addition"}, "a-b", True),
+        ({"op": "x - y"}, "b-a", True),
+        ({"group": "S5"}, "a+b", True),
+        ({"op": "a+b+c"}, "a+b", True),
+        ({"op": "(x + y)^2"}, "a^2 + 2*a*b + b^2", False),
+        ({"operation": "multiply"}, "b*a", False),
+        ({"operation": "subtract"}, "b-a", False),
+        ({"op": "add", "task": "mod_div"}, "a/b", False),
+        ({"fn_name": "add_squares"}, "a^2+b^2", False),
+    ],
+    ids=str,
+)
+def test_a_given_operation_is_held_to_the_stored_one(config, op, refused, cli):
+    torch.save({"model": sequential().state_dict(), "config": config}, "m.pt")
+    done = cli("check", "m.pt", "--activation", "relu", "--select", "accuracy", "--op", op)
+    assert (done.status, f"but op is {op}" in done.err) == (2 if refused else 1, refused)

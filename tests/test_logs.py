@@ -580,6 +580,9 @@ def test_an_accuracy_of_no_split_is_asked_about(content, cli):
 def test_a_gap_in_the_log_is_not_called_no_delay():
     log = {"step": [0, 500, 10500, 20000], "train_acc": [0, 1, 1, 1], "test_acc": [0, 0.03, 1, 1]}
     result = audit_curves(log)["curve.outcome"]
-    assert (result.status, result.value) == ("fail", "immediate")
-    assert "from 3.0% at step 500 to 100.0% at step 10500, with nothing logged between" in result.message
+    assert (result.status, result.value) == ("fail", "unresolved")
+    assert "a delay could hide between steps 500 and 10500" in result.message
+    assert not audit_curves(log, accept="immediate")
+    assert audit_curves(log, accept="immediate", min_rate=0)["curve.rate"].value == 0
+    assert audit_curves(log, accept=["grokked", "immediate"])
     assert "no delay is shown" in audit_curves(log | {"step": [0, 500, 600, 700]})["curve.outcome"].message

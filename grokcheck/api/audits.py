@@ -46,12 +46,12 @@ def audit_data(
 
 def _examples(train: Any, test: Any, p: int, operands: int) -> list[Rows]:
     """The training rows, then any held-out ones."""
-    name, first = train if files.is_path(train) else "the data", read_splits(train, p, operands)
+    name, first = train if files.is_path(train) else "the data", read_splits(train, p, operands, meant="training")
     if not (training := first.train or first.rest):
         raise InputError(f"{name}: there are no training rows")
     parts = [training, first.held_out] if first.held_out else [training]
     if test is not None:
-        second = read_splits(test, p, operands)
+        second = read_splits(test, p, operands, meant="held-out")
         if not (held_out := second.held_out or second.rest):
             raise InputError(f"{test if files.is_path(test) else 'test'}: there are no held-out rows")
         if not (first.held_out and first.held_out.array.tobytes() == held_out.array.tobytes()):

@@ -108,13 +108,12 @@ def finite(weights: Weights) -> Finding:
 def certificate(two_layer: TwoLayer, subject: Subject, limit: float) -> Finding:
     """A rigorous lower bound on the margin, rounding included, is above the limit.
 
-    Why: it is a proof from the weights. Exhaustive search decides what the Fourier bound leaves open.
+    Why: it is a proof from the weights. Exhaustive search decides what the Fourier bound leaves open, and
+    is the proof for any activation but the square.
 
     Failure: the pair named is wrong, or is closer than the limit. A margin within rounding is undecided.
     """
     network, task, on = two_layer.exact or two_layer.network, subject.task, subject.model.on
-    if two_layer.network.activation != "square":
-        return Finding(Status.SKIP, message="needs a two-layer network with the square activation")
     found = by_fourier(network, task, on)
     if not found.margin > limit:
         if task.sampled:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from grokcheck.checks.curves import exact_interval
-from grokcheck.checks.outcomes import Curve
+from grokcheck.checks.outcomes import GENERALISED, Curve
 from grokcheck.readers.logs.groups import unit_of
 from grokcheck.statistics import leads
 from grokcheck.statistics.times import BEFORE_THE_LOG, NEVER, Estimate, Time, median, middle
@@ -146,7 +146,7 @@ def time_of(curve: Curve, coarsest: Floats) -> Time:
         return NEVER if _broke_down(curve) else Time(float(series.steps[-1]))
     at = int(np.searchsorted(series.steps, first))
     after = float(series.steps[at - 1]) if at else BEFORE_THE_LOG
-    if curve.outcome not in ("grokked", "immediate") or not curve.complete or curve.may_be_zero_output:
+    if curve.outcome not in GENERALISED or not curve.complete or curve.may_be_zero_output:
         return Time(after, retracted=first)
     steps, reached = series.steps[at:], series.values[at:] >= curve.threshold - 1e-7
     next_look = np.searchsorted(coarsest, steps)

@@ -27,14 +27,15 @@ def outcome(curve: Curve, limit: None) -> Finding:
     end = f"{held.name} {held.shown(-1)} at step {held.series.steps[-1]:.10g}"
     why = {
         "grokked": f"generalised long after fitting; {end}",
-        "immediate": f"{_no_delay(curve)}; {end}",
+        "immediate": f"no delay is shown between fitting and generalising; {end}",
+        "unresolved": f"{_too_seldom(curve)}; {end}",
         "partial": f"ends short of {held.goal}, with {end}",
         "memorised": f"fitted but unfinished, with {end}",
         "unfitted": f"{train.name} never reached {train.goal}; {end}",
         "collapsed": f"generalised, then fell to {end}",
         "diverged": f"the log is NaN or empty from step {curve.log.diverged_at or 0:.10g}; {end}",
     }[name]
-    accepted = name in curve.accept
+    accepted = curve.has_accepted_outcome
     notes = [f"{name}: {why}" + f" (accepted: {', '.join(curve.accept)})" * (not accepted)]
     witness: dict[str, object] = {"fit_step": _step(curve.fit_step), "generalise_step": _step(curve.generalise_step)}
     if by_loss := [part.name for part in (train, held) if part.loss_at_start]:
@@ -104,7 +105,8 @@ def dips(curve: Curve, limit: float | None) -> Finding:
         return Finding(True, 0, "no dip and recovery after generalising")
     lowest = int(held.series.values[start:][: recoveries[-1] + 1].argmin())
     worst = held.shown(start + lowest)
-    message = f"{len(recoveries)} dips with recovery; the worst is {worst} at step {steps[lowest]:.10g}"
+    count = "1 dip with recovery, to" if len(recoveries) == 1 else f"{len(recoveries)} dips with recovery; the worst is"
+    message = f"{count} {worst} at step {steps[lowest]:.10g}"
     return Finding(limit is None or len(recoveries) <= limit, len(recoveries), message, _step(steps[lowest]))
 
 
@@ -169,15 +171,9 @@ def exact_interval(successes: int, trials: int) -> tuple[float, float]:
     return float(low), float(betaincinv(successes + 1, failures, 1 - tail) if failures else 1.0)
 
 
-def _no_delay(curve: Curve) -> str:
-    if (after := curve.gap) is None:
-        return "no delay is shown between fitting and generalising"
-    held = curve.held_out
-    low, high = (f"{held.shown(entry)} at step {held.series.steps[entry]:.10g}" for entry in (after - 1, after))
-    return (
-        f"logged too seldom to tell whether it grokked: it had fitted by step {curve.fit_step:.10g}, and {held.name} "
-        f"went from {low} to {high}, with nothing logged between"
-    )
+def _too_seldom(curve: Curve) -> str:
+    low, high = curve.gap or (0, 0)
+    return f"logged too seldom to tell whether it grokked: a delay could hide between steps {low:.10g} and {high:.10g}"
 
 
 def _step(step: float | None) -> float | None:

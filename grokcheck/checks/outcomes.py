@@ -11,9 +11,11 @@ from grokcheck.errors import InputError, integer, one_of, real
 from grokcheck.readers.logs import Log, Series
 from grokcheck.support.backends import Mask
 
-OUTCOMES = ("grokked", "immediate", "partial", "memorised", "unfitted", "collapsed", "diverged")
+GENERALISED = ("grokked", "immediate", "unresolved")
+OUTCOMES = (*GENERALISED, "partial", "memorised", "unfitted", "collapsed", "diverged")
 LEARNT, NEARLY = 0.99, 0.9  # accuracies
 DELAY = 1.5  # the least ratio of the generalisation step to the fit step
+LONG_INTERVAL = 1000  # steps; in a longer one, a fit that nobody saw may have come well before generalising
 _CHANCE_LOSS = 5.0  # about log p; a larger first loss shows large weights, not a harder task
 _LARGE_P = 1000  # assumed where p is not given
 
@@ -106,26 +108,43 @@ class Curve:
             return "immediate"
         # A delay needs a logged step, after the fit, at which the model had still not generalised.
         seen_waiting = ((held.steps > fit) & (held.steps < generalise) & self.held_out.is_low).any()
-        return "grokked" if seen_waiting and generalise >= DELAY * fit else "immediate"
+        if seen_waiting and generalise >= DELAY * fit:
+            return "grokked"
+        return "immediate" if self.gap is None else "unresolved"
 
     @property
-    def gap(self) -> int | None:
-        """The held-out entry after a stretch with none, if it was low at the fit and a delay could hide there."""
+    def gap(self) -> tuple[float, float] | None:
+        """The ends of a stretch with too little logged, in which a delay could hide."""
         fit, generalise, steps = self.fit_step, self.generalise_step, self.held_out.series.steps
-        if self.outcome != "immediate" or fit is None or generalise is None or generalise <= fit:
+        if fit is None or generalise is None:
             return None
         after = int(np.searchsorted(steps, fit, "right"))
-        return after if after and self.held_out.is_low[after - 1] and steps[after] >= DELAY * fit else None
+        if generalise > fit and self._may_be_low(fit) and steps[after] >= DELAY * fit:
+            return float(steps[after - 1]) if after else fit, float(steps[after])
+        unfitted = float(self.train.series.steps[self.train.series.steps < fit].max(initial=0))
+        is_long = min(fit, generalise) - unfitted > LONG_INTERVAL
+        return (unfitted, fit) if is_long and self._may_be_low(unfitted) and generalise >= DELAY * unfitted else None
+
+    def _may_be_low(self, step: float) -> bool:
+        """Held-out accuracy was low when last logged by this step, or had not been logged."""
+        logged = int(np.searchsorted(self.held_out.series.steps, step, "right"))
+        return not logged or bool(self.held_out.is_low[logged - 1])
 
     @property
     def may_be_zero_output(self) -> bool:
         """A log does not say which loss it holds, and an output of zero has a mean squared error of 1/p."""
-        claimed = not self.log.held_out and self.outcome in ("grokked", "immediate", "partial")
+        claimed = not self.log.held_out and self.outcome in (*GENERALISED, "partial")
         return claimed and bool(self.log.held_out_loss.values[-1] >= 0.5 / (self.p or _LARGE_P))
 
     @property
+    def has_accepted_outcome(self) -> bool:
+        """An unresolved run is either grokked or immediate, so whoever accepts both accepts it."""
+        either = self.outcome == "unresolved" and {"grokked", "immediate"} <= set(self.accept)
+        return either or self.outcome in self.accept
+
+    @property
     def accepted(self) -> bool:
-        return self.outcome in self.accept and self.complete and not self.may_be_zero_output
+        return self.has_accepted_outcome and self.complete and not self.may_be_zero_output
 
     @property
     def complete(self) -> bool:

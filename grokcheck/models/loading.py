@@ -56,8 +56,8 @@ def from_checkpoint(checkpoint: Checkpoint, options: ModelOptions, *, doubting: 
     `doubting` tries a layout's defaults against their rivals, which is most of the cost. Once a run is enough.
     """
     _require_consistent(options)
-    if options.op is None and (options.arguments or {}).get("config") is not False:
-        require_no_other_operation(checkpoint.config)
+    if (options.arguments or {}).get("config") is not False:
+        require_no_other_operation(checkpoint.config, options.op, options.p)
     about = {"snapshot": checkpoint.snapshot} if checkpoint.snapshot else {}
     if checkpoint.table is not None:
         if options.given("factory", "activation", "architecture", "heads", "arguments"):

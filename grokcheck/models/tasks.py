@@ -59,9 +59,8 @@ def training_inputs(given: Any, task: Task, run: Run | None) -> Ints | None:
 
 
 def _inputs(source: Any, task: Task, what: str) -> Ints:
-    return task.rows(
-        read_training(source, task.p, task.operands).array, f"{what} ({source})" if files.is_path(source) else what
-    )
+    rows = read_training(source, task.p, task.operands, any_name=what == "domain")
+    return task.rows(rows.array, f"{what} ({source})" if files.is_path(source) else what)
 
 
 def _distinct(inputs: Ints, task: Task) -> Ints:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from grokcheck.readers.tables import Records, Table, normalise
 from grokcheck.support import files
 from grokcheck.support.backends import Mask
 
+Role = Literal["training", "held-out"]
 _OPERANDS = (
     *(tuple("abcdef"), tuple("xyzw"), ("left", "right"), ("lhs", "rhs")),
     *(
@@ -57,23 +59,38 @@ class Splits:
     rest: Rows | None = None
 
 
-def read_training(source: Any, p: int, operands: int = 2) -> Rows:
+def read_training(source: Any, p: int, operands: int = 2, *, any_name: bool = False) -> Rows:
     """The training examples of a mask, rows, flat indices, token rows, records or equations, or of a table or
     checkpoint that holds several splits. The caller checks their range and labels against its task."""
-    found = read_splits(source, p, operands)
+    found = read_splits(source, p, operands, meant=None if any_name else "training")
     if not (rows := found.train or found.rest):
         raise InputError(f"{source if files.is_path(source) else 'train'}: there are no training rows")
     return rows
 
 
-def read_splits(source: Any, p: int, operands: int = 2) -> Splits:
+def read_splits(source: Any, p: int, operands: int = 2, *, meant: Role | None = None) -> Splits:
+    """With `meant`, a file whose rows do not say what they are for must not be named for the other split."""
     if not files.is_path(source):
         return _splits(source, Grid(p, operands))
     content = open_document(source)
     try:
-        return _splits(content, Grid(p, operands))
+        found = _splits(content, Grid(p, operands))
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+    if meant and found.rest and (named := _role_in(Path(source).name)) not in (None, meant):
+        raise InputError(
+            f"{source}: its name says that it holds {named} rows, but it is given as the {meant} rows; "
+            "give the other file, or rename this one"
+        )
+    return found
+
+
+def _role_in(name: str) -> Role | None:
+    """'test_idx.npy' and 'valset2.csv' are held out. 'train_test.npz' and 'latest.pt' do not say."""
+    words = (re.sub("(set|data|idx|indices|pairs|mask)$", "", word) for word in re.split(r"[_\d]", normalise(name)))
+    text = "_".join(words).replace("held_out", "heldout").replace("hold_out", "holdout")
+    splits = {words_of(word).split for word in text.split("_") if len(word) > 2} - {None}
+    return "training" if splits == {"train"} else "held-out" if splits and "train" not in splits else None
 
 
 def joined(parts: list[Rows]) -> Rows:

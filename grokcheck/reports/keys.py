@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from grokcheck.reports.listing import Listing
 from grokcheck.results import Report, Result
 
 
@@ -24,9 +25,11 @@ def keyed(report: Report) -> dict[str, Item | None]:
     """
     exact: dict[str, list[Item]] = defaultdict(list)
     dashed: dict[str, list[Item]] = defaultdict(list)
+    listing = Listing(report)
     for item in _items(report):
-        exact[_spelt(item.name)].append(item)
-        dashed[re.sub(r"[^A-Za-z0-9./-]", "-", item.name)].append(item)
+        name = listing.shorten(item.name)
+        exact[_spelt(name)].append(item)
+        dashed[re.sub(r"[^A-Za-z0-9./-]", "-", name)].append(item)
     numbered = {f"{key}:{n}": x for key, items in exact.items() if len(items) > 1 for n, x in enumerate(items, 1)}
     return numbered | {key: items[0] if len(items) == 1 else None for key, items in (dashed | exact).items()}
 
