@@ -50,8 +50,9 @@ def _operations(config: Config) -> Iterator[_Stored]:
     """A key such as `task` may hold anything, so it counts only where it is understood."""
     for key, value in (item for table in config.tables for item in table.items()):
         certain = _OPERATION.fullmatch(normalise(key))
-        is_candidate = isinstance(value, str) and value and (certain or _PERHAPS.fullmatch(normalise(key)))
-        if is_candidate and ((likely := _likely(value)) or certain):
+        if not (isinstance(value, str) and value and (certain or _PERHAPS.fullmatch(normalise(key)))):
+            continue
+        if (likely := _likely(value)) or certain:
             yield _Stored(key, value, likely)
 
 

@@ -39,14 +39,13 @@ def locking(ansatz: Ansatz) -> Theorem:
         ),
         finding(
             f"Such an argument depends on the residues through {inline(m)} alone, for every {inline(t)}, only if "
-            f"{inline(sp.Eq(sp.Tuple(*counts), sp.Tuple(*map(useful.get, counts)), evaluate=False))}. "
-            + aliasing(ansatz),
+            f"{inline(sp.Eq(sp.Tuple(*counts), sp.Tuple(*map(useful.get, counts)), evaluate=False))}.",
             tuple(map(useful.get, counts)) == ansatz.signs,
             "solving for the coefficients",
         ),
         identity(
             "The amplitude of that term is proportional to the signal, and so is not zero. "
-            f"Setting its phase to zero and solving for {inline(free)} gives the condition.",
+            f"Setting its phase to zero and solving for {inline(free)} gives the condition. {aliasing(ansatz)}",
             named(free.name, solution),
             solution,
             ansatz.locked_phase,
