@@ -33,11 +33,8 @@ def judged(specimen: Specimen) -> Judged:
     report = grokcheck.check(specimen.model, metrics=False, **specimen.options)
     failures = ", ".join(f"{x.id} {x.value if x.value is None else round(x.value, 2)}" for x in report.failures)
     mechanism = report.sources[""].mechanism
-    purity = (
-        (mechanism.purity - mechanism.noise) / max(1 - mechanism.noise, 1e-9)
-        if mechanism and mechanism.places
-        else None
-    )
+    has_scale = mechanism and mechanism.places and mechanism.noise < 1
+    purity = (mechanism.purity - mechanism.noise) / (1 - mechanism.noise) if has_scale else None
     return Judged(specimen.kind, specimen.name, specimen.good, specimen.right, report.passed, failures, purity)
 
 
