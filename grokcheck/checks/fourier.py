@@ -85,7 +85,8 @@ def necessary(mechanism: Mechanism, frame: Frame, limit: float | None) -> Findin
     chance = 1 / frame.group.order
     limit = chance + NECESSARY_ABOVE_CHANCE * (1 - chance) if limit is None else limit
     trial = mechanism.trial(limit, keep=False)
-    if trial.accuracy <= limit and (own := mechanism.contribution()) < chance + POINTING * (1 - chance):
+    lost_answers = trial.accuracy <= limit and mechanism.bench.is_mostly_right
+    if lost_answers and (own := mechanism.contribution()) < chance + POINTING * (1 - chance):
         message = f"what the waves add to the logits is right on only {own:.1%}, so something else cancels it"
         return Finding(False, trial.accuracy, message, None, limit)
     return _trial(trial, trial.accuracy <= limit, "the waves taken out", f"at most {limit:.0%}", limit)

@@ -68,6 +68,10 @@ class Bench:
     def own_answers(self) -> Ints:
         return np.asarray(self.own_logits.argmax(axis=1))
 
+    @property
+    def is_mostly_right(self) -> bool:
+        return bool(np.mean(self.own_answers == self.labels[: len(self.own_answers)]) >= NEEDED)
+
     @cached_property
     def _usual_lead(self) -> float:
         return float(np.nan_to_num(np.median(_leads(self.own_logits, self.own_answers)), posinf=0))
@@ -199,7 +203,7 @@ def leading(bench: Bench, layers: Sequence[Layer], *, alone: bool) -> tuple[Sequ
     stages = [[layer for layer in alive if layer.depth == depth] for depth in sorted({x.depth for x in alive})]
     if len(alive) == 1 and alone and alive[0].ready_made < 1e-3:
         return alive, None
-    if stages and np.mean(bench.own_answers == bench.labels[: len(bench.own_answers)]) < NEEDED:
+    if stages and not bench.is_mostly_right:
         return stages[0], None  # it has no answers to explain
     handed, helping = None, list[Layer]()
     for index, stage in enumerate(stages):
