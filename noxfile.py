@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 import nox
@@ -16,6 +17,9 @@ BIN = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 LENS_NEEDS = ["accelerate", "better-abc", "datasets", "einops", "fancy-einsum", "jaxtyping", "sentencepiece"]
 LENS_NEEDS += ["typeguard", "wandb"]
+# A network with only loopback, and processes that all end with the first. Slurm's resolver wants a second address.
+ISOLATED = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec"]
+ISOLATED += ['ip link set lo up; ip address add 127.0.0.2/8 dev lo; "$@"', "sh"]
 SHARED = {"venv_backend": "none", "requires": ["install"]}
 
 
@@ -71,6 +75,15 @@ def playground(session: nox.Session) -> None:
     python(session, "-m", "pytest", "tests/test_playground.py", "-m", "browser", *session.posargs)
 
 
+@nox.session(**SHARED)
+def slurm(session: nox.Session) -> None:
+    """Sweep on a one-node cluster of its own. Needs root, and Debian's slurm-wlm, munge and iproute2."""
+    if missing := [name for name in ("slurmctld", "slurmd", "sbatch", "munged", "ip") if not shutil.which(name)]:
+        session.error(f"{', '.join(missing)} not found; as root, run: apt-get install slurm-wlm munge iproute2")
+    tests = ["-m", "pytest", "tests/test_slurm.py", "-m", "slurm", *session.posargs]
+    session.run(*ISOLATED, str(BIN / "python"), *tests, env=ONE_THREAD, external=True)
+
+
 @nox.session(venv_backend="venv", reuse_venv=True)
 def libraries(session: nox.Session) -> None:
     """Compare our readings with TransformerLens's and Flax's own logits, in an environment of its own."""
@@ -96,3 +109,15 @@ def calibration(session: nox.Session) -> None:
 def benchmarks(session: nox.Session) -> None:
     """Time each feature beside its baseline. Add -- WORD to run only the rows that hold it."""
     python(session, "-m", "benchmarks", *session.posargs)
+
+
+@nox.session(venv_backend="venv", reuse_venv=True)
+def gpu(session: nox.Session) -> None:
+    """Run the suites and benchmarks on CUDA, and write the figures to build/gpu. Add -- cuda:N for another GPU."""
+    if not shutil.which("nvidia-smi"):
+        session.error("this session needs an NVIDIA GPU, and there is no nvidia-smi on the PATH")
+    device = session.posargs[0] if session.posargs else "cuda"
+    session.install("-e", ".[dev]")  # without constraints.txt, so that torch may suit the driver
+    session.run("python", "-m", "benchmarks.devices", device, "build/gpu/speed.md")
+    suites = ["symbolic", "properties", "tests", "--device", device, "--junitxml", "build/gpu/suites.xml"]
+    session.run("python", "-m", "pytest", *suites, "-n", str(min(CORES, 4)), env=ONE_THREAD)

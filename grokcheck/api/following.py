@@ -22,7 +22,7 @@ from grokcheck.models.binding import Bound, bind
 from grokcheck.options import ModelOptions, takes
 from grokcheck.reports.timeline import Timeline
 from grokcheck.support.progress import track
-from grokcheck.training.slurm import as_executor
+from grokcheck.training.executors import as_executor
 from grokcheck.views.logits import Logits
 
 MAX_JOBS = 64  # each binds the model once

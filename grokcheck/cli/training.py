@@ -149,16 +149,22 @@ def sweep(
     out: Annotated[Path, Option(help="A folder for the runs and sweep.csv. Runs already there are kept.")],
     history: Annotated[bool, Option("--history", help="A CSV row for each logged step, not each run.")] = False,
     slurm: Annotated[str | None, Option(help="Run on this Slurm partition.")] = None,
+    slurm_option: Annotated[
+        list[str] | None, Option(help="Any long option of sbatch, such as time=4:00:00 or account=lab. Repeatable.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Train every combination of comma-separated values, such as --seed 0,1,2. Exits 1 if a run fails."""
     from grokcheck.support import outputs
+    from grokcheck.training.slurm import on_partition
     from grokcheck.training.table import TABLE
 
+    if slurm_option and slurm is None:
+        raise InputError("--slurm-option needs --slurm PARTITION")
     table = outputs.require(out / "sweep.csv", TABLE, force=bool(options["force"]))
     axes: dict[str, Any] = {name: _values(name, text, RECIPE[name][0]) for name, text in given(options, LISTS).items()}
     axes |= {"op": list(map(_operation, axes["op"]))} if "op" in axes else {}
-    executor = _slurm(out / "slurm", slurm, options["device"]) if slurm else None
+    executor = None if slurm is None else on_partition(slurm, slurm_option or (), out / "slurm")
     with _term_interrupts():
         runs = grokcheck.sweep(executor=executor, directory=out, device=options["device"], **axes)
     diverged = sum(run.status == "diverged" for run in runs)
@@ -177,18 +183,6 @@ def reproduce(
     """Test the empirical claims about grokking, over several seeds."""
     settings = given(options, DEVICE) | policy(options)
     deliver(lambda: grokcheck.reproduce(full=full, seed=seed, directory=runs, **settings), options)
-
-
-def _slurm(logs: Path, partition: str, device: str | None) -> Any:
-    try:
-        import submitit
-
-        executor = submitit.AutoExecutor(logs, cluster="slurm")
-    except (ImportError, RuntimeError) as error:
-        raise InputError(f"--slurm needs a Slurm cluster, and grokcheck's 'slurm' extra: {error}") from error
-    gpus = int("cuda" in (device or ""))
-    executor.update_parameters(slurm_partition=partition, timeout_min=24 * 60, gpus_per_node=gpus)
-    return executor
 
 
 def _operation(text: str) -> Any:

@@ -3,11 +3,14 @@
 import contextlib
 import itertools
 import math
+import queue
+import tempfile
 import threading
+import uuid
 import warnings
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, overload
 
@@ -20,13 +23,16 @@ from grokcheck.support.backends import Device, torch_device
 from grokcheck.support.precision import kept_thread_count
 from grokcheck.support.progress import track
 from grokcheck.training import store, table
-from grokcheck.training.loop import Stack, stack_key
+from grokcheck.training.executors import LAST_WORDS, MAX_JOBS, CutShort, Rejected, as_executor
+from grokcheck.training.jobs import Job, Outcome, describe, memory, stacked, train_elsewhere, train_stack, work
 from grokcheck.training.recipe import Recipe
-from grokcheck.training.run import Run, load_run
-from grokcheck.training.slurm import as_executor
+from grokcheck.training.run import Run
+from grokcheck.training.slurm import Needs
 
 MAX_RUNS = 100_000
-STACK = {"cpu": 2**19, "cuda": 2**26}  # hidden activations in one stack
+WORK_A_JOB = 10**11  # several times what a job's start costs
+
+Submit = Callable[[list[Job]], Future[list[Outcome]]]
 
 
 @dataclass(frozen=True)
@@ -54,18 +60,6 @@ class Sweep(Sequence[Run]):
     def to_csv(self, file: files.PathLike, *, history: bool = False, keep: bool = False, force: bool = False) -> Path:
         """It replaces only an earlier sweep's table, unless `force`. With `keep`, that table's other runs stay."""
         return table.write(file, self.rows(history=history), history=history, keep=keep, force=force)
-
-
-@dataclass(frozen=True)
-class _Job:
-    """A run to train, and the file for it. Past step 0, that file holds its interrupted start."""
-
-    recipe: Recipe
-    file: Path | None = None
-    step: int = 0
-
-    def start(self) -> Run:
-        return load_run(self.file) if self.file and self.step else Run.untrained(self.recipe)
 
 
 def sweep(
@@ -111,33 +105,27 @@ def run_all(
     device: Device = None,
     progress: bool = True,
 ) -> Sweep:
-    place = torch.device("cpu" if device in (None, "numpy") else device) if executor else torch_device(device)
+    if executor is None:  # with its index, since a new thread does not inherit the current CUDA device
+        place = torch.empty(0, device=torch_device(device)).device
+    else:
+        place = torch.device("cpu" if device in (None, "numpy") else device)
     folder = None if directory is None else Path(directory).resolve()
-    done: dict[Recipe, Run | str] = {}
+    done: dict[Recipe, Outcome] = {}
     jobs = []
     for recipe in dict.fromkeys(recipes):
         file, stored = store.find(folder, recipe) if folder else (None, None)
         if stored and stored.status != "interrupted":
             done[recipe] = stored
         else:
-            jobs.append(_Job(recipe, file, stored.step if stored else 0))
+            jobs.append(Job(recipe, file, stored.step if stored else 0))
     if folder and jobs:
         outputs.require_folder(folder)
-    workers = torch.get_num_threads() if place.type == "cpu" else 1
-    stacks = _stacks(jobs, place, workers)
-    with contextlib.ExitStack() as context:
-        stop = None
-        context.enter_context(kept_thread_count())
-        if executor is None:
-            executor, stop = context.enter_context(_threads(min(workers, len(stacks)) or 1))
-        else:
-            executor = context.enter_context(as_executor(executor))
-        futures = {executor.submit(_train_stack, stack, str(place), stop): stack for stack in stacks}
-        for future in futures:
-            context.callback(future.cancel)
-        for future in track(as_completed(futures), len(futures), "Sweeping", show=progress):
-            error, stack = future.exception(), [job.recipe for job in futures[future]]
-            done |= zip(stack, [_describe(error)] * len(stack) if error else future.result(), strict=True)
+    if jobs:
+        workers = _workers(executor, jobs) if place.type == "cpu" else 1
+        stacks = stacked(jobs, place, workers)
+        pool = _here(min(workers, len(stacks)), place) if executor is None else _on(executor, stacks, place, folder)
+        with kept_thread_count(), pool as submit:
+            done.update(track(_outcomes(stacks, submit, place), len(jobs), "Sweeping", show=progress))
     found = [(recipe, done[recipe]) for recipe in recipes]
     failures = [(recipe, why) for recipe, why in found if isinstance(why, str)]
     if failures:
@@ -145,53 +133,74 @@ def run_all(
     return Sweep([run for _, run in found if isinstance(run, Run)], failures)
 
 
+def _workers(executor: object, jobs: list[Job]) -> int:
+    """How many ways to split the work. This machine's cores say nothing of a cluster's."""
+    if executor is None:
+        return torch.get_num_threads()
+    pool_size: int | None = getattr(executor, "_max_workers", None)  # the standard pools have no public name for it
+    return pool_size or min(MAX_JOBS, 1 + work(jobs) // WORK_A_JOB)
+
+
+def _outcomes(stacks: list[list[Job]], submit: Submit, device: torch.device) -> Iterator[tuple[Recipe, Outcome]]:
+    """As they come. A run that ran out of time is submitted again, as long as it gets further each time."""
+    running: dict[Future[list[Outcome]], list[Job]] = {}
+    finished: queue.SimpleQueue[Future[list[Outcome]]] = queue.SimpleQueue()
+    while stacks or running:
+        for stack in stacks:
+            running[future := submit(stack)] = stack
+            future.add_done_callback(finished.put)
+        future = finished.get()
+        stack, unfinished = running.pop(future), []
+        for job, outcome in zip(stack, _results(future, stack), strict=True):
+            if isinstance(outcome, str) or outcome.status != "interrupted":
+                yield job.recipe, outcome
+            elif outcome.step > job.step:
+                unfinished.append(replace(job, step=outcome.step, run=None if job.file else outcome))
+            else:
+                yield job.recipe, f"the job ran out of time before step {job.step + 1}; raise its time limit"
+        stacks = stacked(unfinished, device, 1)
+
+
+def _results(future: Future[list[Outcome]], stack: list[Job]) -> list[Outcome]:
+    error = future.exception()
+    if error is None:
+        return future.result()
+    if isinstance(error, Rejected):
+        raise error
+    return [(job.latest() if isinstance(error, CutShort) else None) or describe(error) for job in stack]
+
+
 @contextlib.contextmanager
-def _threads(workers: int) -> Iterator[tuple[Executor, threading.Event]]:
+def _here(workers: int, device: torch.device) -> Iterator[Submit]:
     """Threads that share out torch's cores. Torch releases the GIL, and nothing need be pickled."""
     cores, stop = torch.get_num_threads(), threading.Event()
     pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(max(1, cores // workers),))
     try:
-        yield pool, stop
+        yield lambda stack: pool.submit(train_stack, stack, str(device), stop)
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
 
 
-def _stacks(jobs: list[_Job], device: torch.device, workers: int) -> list[list[_Job]]:
-    groups: dict[Any, list[_Job]] = {}
-    for job in jobs:
-        groups.setdefault((stack_key(job.recipe), job.step), []).append(job)
-    stacks = []
-    for group in groups.values():
-        most = max(1, STACK.get(device.type, STACK["cpu"]) // (group[0].recipe.train_size * group[0].recipe.width))
-        count = math.ceil(len(group) / most)
-        if len(groups) < 2 * workers:  # too few groups to keep every core busy to the end
-            count = min(len(group), workers * math.ceil(count / workers))
-        stacks += [group[start::count] for start in range(count)]
-    return sorted(stacks, key=_work, reverse=True)
+@contextlib.contextmanager
+def _on(executor: object, stacks: list[list[Job]], device: torch.device, folder: Path | None) -> Iterator[Submit]:
+    """The user's executor. If the block ends early, a file tells its workers to save their runs and stop."""
+    stop_file = (folder or Path(tempfile.gettempdir())) / f".stop-{uuid.uuid4().hex}"
+    needs = Needs(max(memory(stack, device) for stack in stacks), gpu=device.type == "cuda")
+    futures: list[Future[list[Outcome]]] = []
+    with as_executor(executor, needs) as pool:
 
+        def submit(stack: list[Job]) -> Future[list[Outcome]]:
+            futures.append(pool.submit(train_elsewhere, stack, str(device), stop_file))
+            return futures[-1]
 
-def _work(stack: list[_Job]) -> int:
-    recipe = stack[0].recipe
-    return len(stack) * recipe.train_size * recipe.width * recipe.p * recipe.steps
-
-
-def _train_stack(jobs: list[_Job], device: str, stop: threading.Event | None) -> list[Run | str]:
-    """Each run, or the error that it raised. If a stack fails, its runs are tried one by one."""
-    try:
-        stack = Stack([job.start() for job in jobs], torch_device(device))
-        for _ in stack.advance(stop):
-            pass
-        runs = [stack.outcome(index) for index in range(len(jobs))]
-    except Exception as error:
-        if len(jobs) == 1:
-            return [_describe(error)]
-        return [outcome for job in jobs for outcome in _train_stack([job], device, stop)]
-    for job, run in zip(jobs, runs, strict=True):
-        if job.file:
-            run.save(job.file)
-    return list(runs)
-
-
-def _describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
+        try:
+            yield submit
+        finally:
+            if in_flight := [future for future in futures if not future.cancel() and not future.done()]:
+                try:
+                    stop_file.parent.mkdir(parents=True, exist_ok=True)
+                    stop_file.touch()
+                    wait(in_flight, LAST_WORDS)
+                finally:
+                    stop_file.unlink(missing_ok=True)
