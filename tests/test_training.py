@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,8 @@ def same(first, second, tolerance=0.0):
 def plain_loss(run, w, u, keep=1):
     recipe, (a, b) = run.recipe, run.train_pairs.T
     hot, labels = torch.eye(recipe.p, dtype=w.dtype), torch.tensor(run.train_labels)
-    logits = (referee.ACTIVATIONS[recipe.activation](torch.cat([hot[a], hot[b]], 1) @ w) * keep) @ u.T
+    activations = referee.ACTIVATIONS | {f"z^{n}": partial(torch.pow, exponent=n) for n in range(3, 7)}
+    logits = (activations[recipe.activation](torch.cat([hot[a], hot[b]], 1) @ w) * keep) @ u.T
     return F.mse_loss(logits, hot[labels]) if recipe.loss == "mse" else F.cross_entropy(logits, labels)
 
 
@@ -190,7 +192,7 @@ def test_format_1_opens_whole():
     recipe = {"p": 2, "width": 1, "train_fraction": 0.5, "steps": 10, "seed": 0, "op": "a+b", "activation": "relu"}
     recipe |= {"loss": "mse", "optimizer": "adamw", "dropout": 0.0, "corruption": 0.5}
     recipe |= dict.fromkeys(["lr", "lr_out", "weight_decay", "momentum", "log_every", "stop_at"])
-    for version in (1, 2):
+    for version in (1, 3):
         about = {"format": version, "status": "finished", "recipe": recipe}
         safetensors.numpy.save_file(arrays, f"{version}.safetensors", {"grokcheck": json.dumps(about)})
     run = load_run("1.safetensors")
@@ -198,7 +200,7 @@ def test_format_1_opens_whole():
     assert (run.network.activation, run.corrupted.tolist(), run.final["purity"]) == ("relu", [False, True], 0.25)
     assert store._file(Path(), run.recipe).name == "p2-width1-seed0-02fc551639c06709.safetensors"
     with pytest.raises(InputError, match="later grokcheck"):
-        load_run("2.safetensors")
+        load_run("3.safetensors")
 
 
 def test_a_failed_save_keeps_the_old_file(monkeypatch, grokked, memoriser):
