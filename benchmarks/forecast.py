@@ -17,7 +17,7 @@ from benchmarks.zoo.courses import MOMENTS, Course, Settings, course
 from grokcheck.checks.curves import exact_interval
 from grokcheck.support.backends import Floats
 
-RUNS = {"two-layer": 400, "transformer": 240}
+RUNS = {"two-layer": 400, "transformer": 210}
 SIGNALS = ("purity", "weight_norm", "test_loss")
 RISEN = 0.25  # twin-free accuracy, since a transformer gets (b, a) right just by memorising (a, b)
 ENOUGH = 10  # runs of each outcome in each family, for a moment to be chosen
