@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import grokcheck
@@ -59,6 +59,7 @@ def test_the_exact_network_has_zero_loss_and_passes(device, name):
 
 
 @fewer(0.3)
+@example("Z6", 0, 364)  # the tokens 1 and 5 form a group of their own
 @given(strategies.groups(min_order=6, max_order=16), st.sampled_from([0, 0.02, 2]), strategies.seeds())
 def test_renumbering_the_elements_changes_no_verdict(name, noise, seed):
     rng, exact, table = np.random.default_rng(seed), grokcheck.construct(op=name, exact=True), Task(None, name).table
@@ -71,8 +72,7 @@ def test_renumbering_the_elements_changes_no_verdict(name, noise, seed):
     assert after.passed == before.passed
     assert after["accuracy.table"].value == before["accuracy.table"].value
     assert after["fourier.sufficient"].value == pytest.approx(before["fourier.sufficient"].value, abs=0.01)
-    # Importance is taken on drawn pairs, which a renumbering changes.
-    assert after["fourier.purity"].value == pytest.approx(before["fourier.purity"].value, abs=0.05)
+    assert after["fourier.purity"].value == pytest.approx(before["fourier.purity"].value, abs=0.01)
 
 
 @given(strategies.moduli(max_value=64))

@@ -88,9 +88,11 @@ def frame_of_table(table: Ints) -> Frame | None:
     units = np.flatnonzero(np.gcd(np.arange(p), p) == 1)
     defined = table != UNDEFINED
     used = np.flatnonzero(defined.any(axis=1)), np.flatnonzero(defined.any(axis=0))
+    if not _absorbs(table):  # so that the units, which may form a group by chance, do not stand for the whole
+        return _as_group(table, *used)
     if (powers := _powers_of_generator(p, units)) is not None and (found := _as_addition(table, powers, p)):
         return found
-    return _as_group(table, *used) or (_as_group(table, units, units) if _absorbs(table) else None)
+    return _as_group(table, *used) or _as_group(table, units, units)
 
 
 def frame_of_operands(labels: Callable[..., Ints], p: int, operands: int) -> Frame | None:
