@@ -198,7 +198,7 @@ def test_a_two_layer_module_is_recovered(grokked, name, dtype):
     assert check(report.sources[""].network)["accuracy.margin"].value == pytest.approx(
         report["accuracy.margin"].value, rel=1e-3
     )
-    assert report["certificate.margin"].status == report["accuracy.table"].status
+    assert report["certificate.margin"].status == ("pass" if activation == "square" else "skip")
     assert report["fourier.embedding"].status == "skip"
 
 

@@ -109,11 +109,14 @@ def certificate(two_layer: TwoLayer, subject: Subject, limit: float) -> Finding:
     """A rigorous lower bound on the margin, rounding included, is above the limit.
 
     Why: it is a proof from the weights. Exhaustive search decides what the Fourier bound leaves open, and
-    is the proof for any activation but the square.
+    is the proof for any activation but the square. A module with another is skipped, since a search of its recovered
+    weights would only repeat `accuracy.table`.
 
     Failure: the pair named is wrong, or is closer than the limit. A margin within rounding is undecided.
     """
     network, task, on = two_layer.exact or two_layer.network, subject.task, subject.model.on
+    if not two_layer.exact and two_layer.network.activation != "square":
+        return Finding(Status.SKIP, message="a module needs the square activation; its weights may have any")
     found = by_fourier(network, task, on)
     if not found.margin > limit:
         if task.sampled:
