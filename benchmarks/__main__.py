@@ -15,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks import training  # noqa: F401  (adds its cases)
 from benchmarks.cases import CASES
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -90,33 +90,6 @@ def check_file(path):
     return dense_margin(w_in, w_out), neuron_loop(w_in, w_out)
 
 
-def torch_step(p, width, fraction, seed=0):
-    """A function that takes one step: one-hots, two nn.Linear, autograd and AdamW, in float32."""
-    import torch
-    from torch import nn
-
-    torch.manual_seed(seed)
-    pairs = torch.cartesian_prod(torch.arange(p), torch.arange(p))[torch.randperm(p * p)[: round(fraction * p * p)]]
-    x, y = torch.eye(p)[pairs].flatten(1), torch.eye(p)[pairs.sum(1) % p]
-    first, second = nn.Linear(2 * p, width, bias=False), nn.Linear(width, p, bias=False)
-    optimiser = torch.optim.AdamW([first.weight, second.weight], 0.01, (0.9, 0.98), weight_decay=1.0)
-
-    def step():
-        optimiser.zero_grad()
-        nn.functional.mse_loss(second(first(x) ** 2), y).backward()
-        optimiser.step()
-
-    return step
-
-
-def torch_training(p, width, fraction, steps, runs=1):
-    """It logs nothing, where grokcheck logs losses, accuracies and Fourier measures."""
-    for seed in range(runs):
-        step = torch_step(p, width, fraction, seed)
-        for _ in range(steps):
-            step()
-
-
 def bare_forward(module, p):
     import torch
 

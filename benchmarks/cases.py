@@ -263,62 +263,6 @@ def built_in_transformer(p):
     return lambda: baselines.bare_forward(ours, p), lambda: baselines.bare_forward(module, p)
 
 
-@case("Ten training steps", "plain PyTorch", *nets((23, 128), (60, 300), (97, 512, 2.5), (251, 1024, 3)))
-def training_step(p, N):
-    import torch
-
-    from grokcheck.training.loop import Stack
-    from grokcheck.training.recipe import Recipe
-
-    start = grokcheck.Run.untrained(Recipe(p=p, width=N, train_fraction=0.5, steps=1))
-    stack = Stack([start], torch.device("cpu"))
-
-    theirs = baselines.torch_step(p, N, 0.5)
-
-    def ours():
-        with stack.computing():
-            return [stack.take_step() for _ in range(10)]
-
-    return ours, lambda: [theirs() for _ in range(10)]
-
-
-@case("Ten training steps", "their three `torch.matmul` calls alone", *nets((97, 512), (251, 1024)), goal=None)
-def training_floor(p, N):
-    import torch
-
-    hidden, read_out = torch.rand(p * p // 2, N), torch.rand(p, N)
-
-    def products():
-        errors = hidden @ read_out.T
-        return errors.T @ hidden, errors @ read_out
-
-    return training_step(p, N)[0], lambda: all(products() for _ in range(10))
-
-
-@case("Training, 500 steps", "plain PyTorch", *nets((23, 128), (60, 300), (97, 512)))
-def training(p, N):
-    return (
-        lambda: grokcheck.train(p=p, width=N, train_fraction=0.5, steps=500),
-        lambda: baselines.torch_training(p, N, 0.5, 500),
-    )
-
-
-@case(
-    "Sweep, 500 steps",
-    "loop of plain runs",
-    *(
-        {"p": 23, "N": 128, "runs": 6},
-        {"p": 23, "N": 128, "runs": 64, "goal": 6},
-        {"p": 30, "N": 150, "runs": 50},
-    ),
-)
-def sweep(p, N, runs):
-    return (
-        lambda: grokcheck.sweep(p=p, width=N, train_fraction=0.5, steps=500, seed=range(runs)),
-        lambda: baselines.torch_training(p, N, 0.5, 500, runs),
-    )
-
-
 @case("Data audit", "loop over rows", *({"rows": x} for x in (900, 12_769, 10**5, 10**6)))
 def data_audit(rows):
     train, test, p = saved_rows(rows)
@@ -363,21 +307,6 @@ def cli_check(p, N):
 @case("`check --report r.tex`", "", *nets((97, 512)))
 def cli_report(p, N):
     return [*cli_check(p, N)[0], "--report", "r.tex"], None
-
-
-@case("`train`, 2,000 steps", "plain PyTorch script", *nets((23, 128), (60, 300)))
-def cli_train(p, N):
-    options = "--p", p, "--width", N, "--train-fraction", 0.5, "--steps", 2000
-    return cli("train", *options, "--out", "run.safetensors", "--force"), script(f"torch_training({p}, {N}, 0.5, 2000)")
-
-
-@case("`sweep`, 500 steps", "script: loop of plain runs", {"p": 23, "N": 128, "runs": 64})
-def cli_sweep(p, N, runs):
-    seeds = ",".join(map(str, range(runs)))
-    options = "--p", p, "--width", N, "--train-fraction", 0.5, "--steps", 500, "--seed", seeds
-    afresh = "import shutil; shutil.rmtree('runs', True); from grokcheck.cli import main; main()"
-    command = ["-c", afresh, "sweep", *map(str, options), "--out", "runs"]
-    return command, script(f"torch_training({p}, {N}, 0.5, 500, {runs})")
 
 
 @case("`reproduce`", "")
