@@ -12,6 +12,7 @@ import pytest
 import grokcheck
 from grokcheck.cli import main
 from grokcheck.reports import documents
+from tests.helpers import ROOT, public_folder
 
 
 @pytest.fixture(autouse=True)
@@ -58,9 +59,7 @@ def cli(monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def public():
-    if not (folder := os.environ.get("GROKCHECK_PUBLIC_DATA")):
-        pytest.skip("GROKCHECK_PUBLIC_DATA does not name the folder of public checkpoints and logs")
-    return Path(folder)
+    return public_folder(ROOT)
 
 
 @pytest.fixture(scope="session")

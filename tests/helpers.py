@@ -1,6 +1,8 @@
+import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -10,6 +12,17 @@ from grokcheck.models.loading import load_model
 from grokcheck.options import ModelOptions
 
 ROOT = Path(__file__).resolve().parents[1]
+
+
+def public_folder(checkout):
+    """Other people's checkpoints and logs. CI may go without them only where none lie beside the checkout."""
+    if named := os.environ.get("GROKCHECK_PUBLIC_DATA"):
+        if not Path(named).is_absolute() or not Path(named).is_dir():
+            pytest.fail(f"GROKCHECK_PUBLIC_DATA must be the absolute path of a folder, not {named}")
+        return Path(named)
+    if os.environ.get("CI") and (beside := checkout.parent / "shared").exists():
+        pytest.fail(f"{beside} exists, but GROKCHECK_PUBLIC_DATA is not set")
+    pytest.skip("GROKCHECK_PUBLIC_DATA does not name the folder of public checkpoints and logs")
 
 
 def perfect(p, op="a+b", classes=None):

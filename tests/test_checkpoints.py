@@ -2,6 +2,7 @@ import argparse
 import collections
 import dataclasses
 import enum
+import itertools
 import json
 import os
 import zipfile
@@ -65,15 +66,15 @@ def test_wrappers_prefixes_and_snapshots(grokked, memoriser, name):
     assert margin("m.ckpt", activation="square") == margin(grokked)
 
 
-@pytest.mark.parametrize(
-    "names", [("layers.0.weight", "layers.2.weight"), ("mlp.W_in", "mlp.W_out"), ("W1", "W2"), ("W", "U")]
-)
-@pytest.mark.parametrize("flipped", [False, True])
-@pytest.mark.parametrize("shape", [(40, 14), (14, 14), (40, 7), (3, 14)], ids=["wide", "N=2p", "shared", "narrow"])
+NAMES = [("layers.0.weight", "layers.2.weight"), ("mlp.W_in", "mlp.W_out"), ("W1", "W2"), ("W", "U")]
+SHAPES = [(40, 14), (14, 14), (40, 7), (3, 14)]  # wide, N = 2p, one table for both operands, narrow
+LAYOUTS = list(itertools.product(NAMES, [False, True], SHAPES))
+LAYOUTS.remove((NAMES[0], True, (40, 7)))  # by nn.Linear's convention this is another network
+
+
+@pytest.mark.parametrize(("names", "flipped", "shape"), LAYOUTS, ids=str)
 @pytest.mark.parametrize("form", ["pt", "npz", "safetensors"])
 def test_names_orientations_biases_and_formats(names, flipped, shape, form):
-    if flipped and "weight" in names[0] and shape == (40, 7):
-        pytest.skip("by nn.Linear's convention this is another network")
     normal = np.random.default_rng(0).standard_normal
     network = MLP(normal(shape), normal((7, shape[0])), normal(shape[0]), normal(7), activation="gelu")
     state = {name: x.T if flipped else x for name, x in zip(names, (network.w_in, network.w_out), strict=True)}

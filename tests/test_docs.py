@@ -55,4 +55,4 @@ def test_every_public_name_is_in_the_manual():
 
 def test_ci_calls_the_readmes_test_command():
     (command,) = re.findall(r"^.*nox -s symbolic properties tests$", PAGES[0].read_text(), re.M)
-    assert command in (ROOT / ".ci/run").read_text().splitlines()
+    assert f"{command} || exit" in (ROOT / ".ci/run").read_text().splitlines()

@@ -7,6 +7,26 @@ import pytest
 
 import grokcheck
 from tests import public_models
+from tests.helpers import public_folder
+
+
+@pytest.mark.parametrize(
+    ("in_ci", "beside", "named", "outcome"),
+    [
+        ("true", True, "", pytest.fail),
+        ("true", False, "", pytest.skip),
+        ("", True, "", pytest.skip),
+        ("", False, "gone", pytest.fail),
+    ],
+)
+def test_these_tests_skip_in_ci_only_where_there_is_no_data(in_ci, beside, named, outcome, tmp_path, monkeypatch):
+    monkeypatch.setenv("CI", in_ci)
+    monkeypatch.setenv("GROKCHECK_PUBLIC_DATA", named and str(tmp_path / named))
+    if beside:
+        (tmp_path / "shared").mkdir()
+    with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as raised:
+        public_folder(tmp_path / "checkout")
+    assert raised.type is outcome.Exception
 
 
 @pytest.fixture
@@ -63,7 +83,9 @@ def test_the_command_line(public, cli):
 
 
 def test_logs(public):
-    for run in json.loads((public / "curves/index.json").read_text())["runs"]:
+    runs = json.loads((public / "curves/index.json").read_text())["runs"]
+    assert runs
+    for run in runs:
         report = grokcheck.audit_curves(public / "curves" / run["file"])
         found = [report[f"curve.{name}"].value for name in ("outcome", "fit-step", "generalise-step")]
         assert found == [run["outcome"], run["fit_step"], run["generalise_step"]]
