@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ import psutil
 import pytest
 
 import grokcheck
+from grokcheck.checks.outcomes import OUTCOMES
 from grokcheck.playground import exhibits, lesson
 from grokcheck.playground.bench import Bench
 from grokcheck.playground.settings import DEFAULTS, describe
@@ -116,6 +118,12 @@ def test_saving_replaces_no_file_and_writes_a_run_once(bench):
 )
 def test_the_suggested_experiments_end_as_the_page_says(trained, change, words):
     assert words in lesson.outcome(trained(**DEFAULTS | change))
+
+
+def test_every_outcome_has_its_words(grokked):
+    assert lesson.OUTCOMES.keys() == set(OUTCOMES)
+    sparse = {name: column[[0, 5, -1]] for name, column in grokked.history.items()}
+    assert "too soon" in lesson.outcome(replace(grokked, history=sparse))
 
 
 def test_corrupted_labels_are_explained(trained):

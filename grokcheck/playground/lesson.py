@@ -97,11 +97,13 @@ LOSS_LAW = Caption(
     "dotted line is your N. With all frequencies the error keeps falling as neurons are added.",
 )
 
-_OUTCOMES = {
+OUTCOMES = {
     "grokked": "It grokked. It had learnt its training pairs by step {fit:.0f}, but got the held-out pairs right only "
     "at step {generalise:.0f}: first it memorised, then it found the rule.",
     "immediate": "It found the rule by step {generalise:.0f}, with no long wait after learning its training pairs. "
     "That is ordinary learning, and not grokking.",
+    "unresolved": "It found the rule by step {generalise:.0f}, too soon after learning its training pairs to tell "
+    "whether it waited. A smaller training fraction makes the wait longer.",
     "partial": "It has nearly found the rule, but still gets some held-out pairs wrong. More steps or data may help.",
     "memorised": "It memorised. It had learnt its training pairs by step {fit:.0f}, but has not found the rule. "
     "More data, more steps or more weight decay may help.",
@@ -115,13 +117,13 @@ _OUTCOMES = {
 def outcome(run: Run) -> str:
     """What became of a run, as `audit_curves` judges it."""
     if run.status == "diverged":
-        return _OUTCOMES["diverged"]
+        return OUTCOMES["diverged"]
     if run.recipe.train_fraction == 1:
         return "It was trained on every pair, so its accuracy cannot tell the rule from memory."
     if len(run.history["step"]) < 2:
         return "It was stopped before it had taken a step."
     (curve,) = grokcheck.audit_curves(run).sources.values()
-    return _OUTCOMES[curve.outcome].format(fit=curve.fit_step, generalise=curve.generalise_step)
+    return OUTCOMES[curve.outcome].format(fit=curve.fit_step, generalise=curve.generalise_step)
 
 
 def accuracies(run: Run) -> str:
