@@ -146,8 +146,8 @@ class Folder:
     def matches(self, pattern: str) -> list[str]:
         if os.path.exists(self.locate(pattern)):
             return [self.locate(pattern)]
-        found = sorted(glob.glob(pattern, root_dir=self.path, recursive=True))
-        return [self.locate(name.replace(os.sep, "/")) for name in found]
+        found = sorted(map(files.name_of, glob.glob(pattern, root_dir=self.path, recursive=True)))
+        return list(map(self.locate, found))
 
     def expand(self, patterns: Iterable[str]) -> list[str]:
         found = []
@@ -168,7 +168,8 @@ class Folder:
             return {self.as_written(key): self.as_written(item) for key, item in value.items()}
         if not isinstance(value, str):
             return value
-        return re.sub(rf"(?<![\w./\\-]){re.escape(self.locate(''))}", "", value)
+        with_either_slash = re.escape(f"{self.path.as_posix().rstrip('/')}/").replace("/", r"[/\\]")
+        return re.sub(rf"(?<![\w./\\-]){with_either_slash}", "", value)
 
 
 def find_project(file: files.PathLike | None, start: Path) -> Path:

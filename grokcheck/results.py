@@ -158,6 +158,11 @@ class Report:
         return f"<table><caption>{self.summary}</caption>{rows}</table>{verdict}"
 
 
+def portable(subject: str) -> str:
+    """For matching a subject that was typed, or stored by 0.1.0, on Windows."""
+    return subject.replace("\\", "/")
+
+
 def printable(text: str) -> str:
     """The text with control characters other than the newline spelt out."""
     return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)

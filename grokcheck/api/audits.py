@@ -39,7 +39,7 @@ def audit_data(
         task = task_of(options)
         parts = _examples(train, test, task.p, task.operands)
         dataset = data.Dataset(task, joined(parts), len(parts[0]), real("corruption", corruption, 0, 1))
-        name = str(train) if files.is_path(train) else ""
+        name = files.name_of(train) if files.is_path(train) else ""
         results = rules.run(checks, dataset, name)
     return rules.report(results, provenance=provenance(**task.about, **hashes(train, test)), sources={name: dataset})
 

@@ -11,6 +11,7 @@ from grokcheck.metrics import measure
 from grokcheck.models.binding import bind
 from grokcheck.options import ModelOptions, takes
 from grokcheck.results import Report, Status
+from grokcheck.support import files
 from grokcheck.views.subject import Subject
 
 
@@ -38,7 +39,7 @@ def check(
 
 def judge(subject: Subject, policy: Policy, *, metrics: bool) -> Report:
     """While the model is in use."""
-    name = subject.bound.name
+    name = files.name_of(subject.bound.name)
     results = policy.run(policy.checks(MODEL_CHECKS), subject, name)
     crashed = any(result.status == Status.ERROR for result in results)
     measured = measure(subject) if metrics and not crashed else {}

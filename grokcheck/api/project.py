@@ -28,6 +28,7 @@ from grokcheck.config import (
 )
 from grokcheck.errors import InputError
 from grokcheck.models import importing
+from grokcheck.models.tasks import names_function
 from grokcheck.readers.rows import read_training
 from grokcheck.reports.formats import load_report
 from grokcheck.results import Report, Result, Status
@@ -60,7 +61,7 @@ def check_project(file: files.PathLike | None = None, *, strict: bool = False, d
 def _runs_code(project: Project) -> bool:
     operations = (project.op, *(entry.op for entry in project.models), *(entry.op for entry in project.data))
     named = (*project.checks, *(entry.factory or entry.hidden for entry in project.models))
-    return any(named) or any(":" in op for op in operations if op)
+    return any(named) or any(map(names_function, operations))
 
 
 class _Runner:
@@ -90,13 +91,14 @@ class _Runner:
         parts = []
         for file in self.folder.expand([entry.file]) if entry.file else [None]:
             written = self.folder.as_written(file)
-            name = str(entry.name if entry.name and written == entry.file else written or entry.factory)
+            is_pattern = written != entry.file  # whose files cannot share one name
+            name = entry.name if entry.name and not is_pattern else files.name_of(written or str(entry.factory))
             with _blaming(name, entry.train):
                 parts.append(self._named(name, check(file, device=self.device, extra=self.extra, **settings)))
         return self._judged(entry, parts)
 
     def _data(self, entry: DataEntry) -> Report:
-        name = entry.name or entry.train
+        name = entry.name or files.name_of(entry.train)
         settings = self._settings(entry, data.CHECKS)
         with _blaming(name):
             report = audit_data(**settings)
@@ -106,7 +108,7 @@ class _Runner:
         return self._judged(entry, [self._named(name, report)])
 
     def _curves(self, entry: CurvesEntry) -> Report:
-        name, logs = entry.name or ", ".join(entry.files), self.folder.expand(entry.files)
+        name, logs = entry.name or ", ".join(map(files.name_of, entry.files)), self.folder.expand(entry.files)
         with _blaming(name):
             report = audit_curves(*logs, **self._settings(entry, CURVE_CHECKS, "files"))
         return self._judged(entry, [self._named(name, report)])

@@ -6,7 +6,7 @@ from typing import Any
 
 from grokcheck.checks.catalogue import Check
 from grokcheck.errors import InputError, real, reusable, unknown
-from grokcheck.results import Report, Result, Status
+from grokcheck.results import Report, Result, Status, portable
 
 UNCHECKED = "request.unchecked"
 
@@ -112,8 +112,8 @@ class Waiver:
 
     def covers(self, result: Result) -> bool:
         """A crash is never waived."""
-        applies = matches(result.id, self.id) and self.subject in (None, result.subject)
-        return applies and result.status in (Status.FAIL, Status.UNDECIDED)
+        is_subject = self.subject is None or portable(self.subject) == portable(result.subject)
+        return is_subject and matches(result.id, self.id) and result.status in (Status.FAIL, Status.UNDECIDED)
 
 
 def apply_waivers(results: list[Result], waivers: Sequence[Waiver]) -> list[Result]:

@@ -19,5 +19,5 @@ def provenance(**details: Any) -> dict[str, Any]:
 
 
 def hashes(*sources: Any) -> dict[str, Any]:
-    found = {str(source): files.sha256(source) for source in sources if files.is_path(source)}
+    found = {files.name_of(source): files.sha256(source) for source in sources if files.is_path(source)}
     return {"sha256": found} if found else {}

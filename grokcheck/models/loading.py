@@ -47,7 +47,7 @@ def load_model(file: files.PathLike | None, options: ModelOptions) -> Loaded:
         loaded = _from_run(path, options)
     else:
         loaded = _from_file(path, options)
-    return replace(loaded, about={"file": str(path), "sha256": files.sha256(path)} | loaded.about)
+    return replace(loaded, about={"file": files.name_of(path), "sha256": files.sha256(path)} | loaded.about)
 
 
 def from_checkpoint(checkpoint: Checkpoint, options: ModelOptions, *, doubting: bool = True) -> Loaded:
@@ -129,7 +129,7 @@ def _from_file(path: Path, options: ModelOptions, in_folder: bool = False) -> Lo
 def _from_folder(folder: Path, options: ModelOptions) -> Loaded:
     weights = pretrained.weight_files(folder)
     digests = "".join(map(files.sha256, [folder / "config.json", *weights]))
-    about = {"file": str(folder), "sha256": hashlib.sha256(digests.encode()).hexdigest()}
+    about = {"file": files.name_of(folder), "sha256": hashlib.sha256(digests.encode()).hexdigest()}
     if options.factory or options.architecture:
         loaded = _from_file(weights[0], options, in_folder=True)
         return replace(loaded, about=about | loaded.about)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import uuid
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from grokcheck.errors import InputError
 
@@ -12,6 +12,11 @@ PathLike = str | os.PathLike[str]
 
 def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
+
+
+def name_of(file: PathLike) -> str:
+    """What a report calls a file: its path as given, with forward slashes on every system."""
+    return file.as_posix() if isinstance(file, PurePath) else os.fspath(file).replace(os.sep, "/")
 
 
 def readable(file: PathLike, max_bytes: int) -> Path:

@@ -29,7 +29,7 @@ def expand(source: Any) -> Any:
     found = []
     for item in given:
         is_pattern = files.is_path(item) and not os.path.exists(item)
-        matches = sorted(glob.glob(os.fspath(item), recursive=True)) if is_pattern else [item]
+        matches = sorted(glob.glob(os.fspath(item), recursive=True), key=files.name_of) if is_pattern else [item]
         if not matches:
             raise InputError(f"no file matches {str(item)!r}")
         found += folders.opened(matches)
@@ -62,9 +62,8 @@ def _own(group: str, logs: list[Log]) -> list[Log]:
     is_own = [bool(re.search(rf"(^|[/=]){re.escape(group)}(/|$)", log.label)) for log in logs]
     if sum(is_own) < 2 or group.isdigit():  # a run's own name, or a seed
         return logs
-    origins = [log.name.rpartition(":")[0] or log.name for log in logs]
-    shared = set(itertools.compress(origins, is_own))
-    return [log for log, own, origin in zip(logs, is_own, origins, strict=True) if own or origin not in shared]
+    shared = {log.origin for log in itertools.compress(logs, is_own)}
+    return [log for log, own in zip(logs, is_own, strict=True) if own or log.origin not in shared]
 
 
 def _require_independent(logs: list[Log]) -> None:

@@ -42,7 +42,7 @@ def read_logs(
         raise InputError("a log is given twice, which would count one run as two")
     found, parts = [], {}
     for index, source in enumerate(given, 1):
-        name = str(source) if files.is_path(source) else f"run {index}"
+        name = files.name_of(source) if files.is_path(source) else f"run {index}"
         content = _open(source, options)
         try:
             found += _named(name, _of_run(content, options) if isinstance(content, Run) else _runs(content, options))
@@ -123,7 +123,7 @@ def _of_run(run: Run, options: Options) -> list[Log]:
 
 
 def _named(source: str, logs: list[Log]) -> list[Log]:
-    return [replace(log, name=f"{source}:{log.name}" if log.name else source) for log in logs]
+    return [replace(log, name=f"{source}:{log.name}" if log.name else source, origin=source) for log in logs]
 
 
 def _joined(parts: dict[str, tuple[Tree, InputError]], options: Options) -> list[Log]:
@@ -148,7 +148,9 @@ def _joined(parts: dict[str, tuple[Tree, InputError]], options: Options) -> list
         for name, columns in held.items():
             if not (options.run or any(str(x) in read or any(map(names.clock_of, x.path)) for x in columns)):
                 raise parts[name][1]
-        return _named(" + ".join(parts) if len(logs) == 1 else os.path.commonpath(list(parts)) or ".", logs)
+        if len(logs) == 1:
+            return _named(" + ".join(parts), logs)
+        return _named(files.name_of(os.path.commonpath(list(parts)) or "."), logs)
     raise refusal
 
 

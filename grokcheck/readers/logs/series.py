@@ -42,6 +42,7 @@ class Log:
     diverged_at: float | None = None  # the step from which it logs NaN
     unit: str = "step"  # or "epoch", for example, or COUNTED
     name: str = ""
+    origin: str = ""  # the name of its source, which may hold other runs too
     label: str = ""  # what its source calls it, such as "seed=3"
     columns: tuple[str, ...] = ()  # those that were read
     p: int | None = None  # the modulus, where the source is a run
