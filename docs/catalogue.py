@@ -21,8 +21,8 @@ Written by `python docs/catalogue.py` from the code. Change a limit with `limits
 | `error` | the check crashed; this cannot be waived | yes, with exit status 2 |
 
 A run passes only if at least one check passed. Evidence is `symbolic` (derived by SymPy), `certified` (a
-bound that includes rounding), `exhaustive` (every pair or row) or `sampled`. Three results come from the
-gate itself: `waivers.unused`, `baseline.regression` and `nothing-checked`; see [the gate](gate.md).
+bound that includes rounding), `exhaustive` (every pair or row) or `sampled`. Four results come from the
+gate itself: `request.unchecked`, `waivers.unused`, `baseline.regression` and `nothing-checked`; see [the gate](gate.md).
 """
 
 

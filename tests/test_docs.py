@@ -8,8 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
 import grokcheck
+from grokcheck import config
+from grokcheck.cli import app
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,7 +44,7 @@ def test_the_catalogue_is_current():
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)
@@ -51,6 +54,22 @@ def test_links_lead_somewhere():
 def test_every_public_name_is_in_the_manual():
     text = (ROOT / "docs/architecture.md").read_text()
     assert [name for name in grokcheck.__all__ if f"`{name}`" not in text] == ["__version__"]
+
+
+def test_every_flag_in_the_manual_exists():
+    flags = {
+        flag for command in typer.main.get_command(app).commands.values() for x in command.params for flag in x.opts
+    }
+    of_others = {"--help", "--hypothesis-profile", "--hypothesis-seed"}
+    for page in PAGES:
+        assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", page.read_text())) <= flags | of_others, page
+
+
+def test_every_key_of_a_project_is_in_the_manual():
+    tables = config.Project, config.ModelEntry, config.DataEntry, config.CurvesEntry, config.ComparisonEntry
+    keys = {field.alias for table in (*tables, config.WaiverEntry) for field in table.model_fields.values()}
+    text = (ROOT / "docs/gate.md").read_text()
+    assert [key for key in keys if f"`{key}`" not in text and f"`.{key}`" not in text] == []
 
 
 def test_ci_calls_the_readmes_test_command():

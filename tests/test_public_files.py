@@ -1,6 +1,7 @@
 """Every public checkpoint gives its recorded counts and margin from the command line, with no Python written."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 import grokcheck
 from grokcheck.models.loading import load_model
 from grokcheck.options import ModelOptions
+from tests.helpers import ROOT
 
 PIZZA = "--architecture pizza --activation relu --arg mix="
 PRE_NORM = "--architecture transformer --inputs 'a b p' --heads 4 --activation gelu --arg norm_first=true"
@@ -92,3 +94,11 @@ def test_a_refusal_names_the_flags(public, cli, file, flags, message):
     done = cli("check", public / file, *shlex.split(flags))
     assert done.status == 2
     assert message in done.err
+
+
+def test_the_readme_shows_what_explain_prints(public, cli):
+    command, *shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1].splitlines()
+    _, _, name, file, *flags = shlex.split(command)
+    printed = cli(name, public / "checkpoints/pizza" / file, *flags).out.splitlines()
+    assert len(shown) > 10
+    assert [line for line in shown if line not in printed] == []
