@@ -22,7 +22,8 @@ Written by `python docs/catalogue.py` from the code. Change a limit with `limits
 
 A run passes only if at least one check passed. Evidence is `symbolic` (derived by SymPy), `certified` (a
 bound that includes rounding), `exhaustive` (every pair or row) or `sampled`. Four results come from the
-gate itself: `request.unchecked`, `waivers.unused`, `baseline.regression` and `nothing-checked`; see [the gate](gate.md).
+gate itself: `request.unchecked`, `waivers.unused`, `baseline.regression` and `nothing-checked`; see
+[the gate](gate.md).
 """
 
 
