@@ -14,8 +14,8 @@ import grokcheck
 from grokcheck.models.calls import Numbering
 from grokcheck.models.probing import ONE_HOTS, Caller
 from grokcheck.support.backends import Backend
-from grokcheck.training.loop import Stack
 from grokcheck.training.recipe import ACTIVATIONS, Recipe
+from grokcheck.training.stack import Stack
 from grokcheck.training.step import score
 from tests.helpers import ROOT, perfect
 
@@ -72,7 +72,7 @@ def test_training(monkeypatch, activation, options):
             generator = torch.Generator
             patch.setattr(torch, "Generator", lambda device: generator() if device.type == "meta" else None)
             stack.take_step()
-        assert score(stack.weights, stack.held_out, stack.recipe).is_meta
+        assert score([stack.weights], stack.held_out, stack.recipe).is_meta
 
 
 @pytest.mark.parametrize("inputs", ["a b p", *ONE_HOTS])

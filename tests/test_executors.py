@@ -14,7 +14,7 @@ import torch
 from grokcheck import InputError, load_run, sweep, train
 from grokcheck.training import jobs, slurm
 from grokcheck.training.executors import CutShort
-from grokcheck.training.loop import Stack
+from grokcheck.training.stack import Stack
 
 SMALL = {"p": 7, "width": 8, "train_fraction": 0.5, "steps": 40}
 

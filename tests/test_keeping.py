@@ -13,7 +13,7 @@ import pytest
 import safetensors
 
 from grokcheck import InputError, load_run, resume, sweep, train
-from grokcheck.training.loop import Stack
+from grokcheck.training.stack import Stack
 
 SMALL = {"p": 7, "width": 8, "train_fraction": 0.5, "steps": 40}
 FLAGS = ["--p", 7, "--width", 8, "--train-fraction", 0.5, "--steps", 40]

@@ -20,9 +20,9 @@ import torch.nn.functional as F
 
 import grokcheck
 from grokcheck import InputError, Run, load_run, resume, sweep, train
-from grokcheck.training import step, store
-from grokcheck.training.loop import Stack
+from grokcheck.training import examples, products, step, store
 from grokcheck.training.recipe import ACTIVATIONS, LOSSES, Recipe
+from grokcheck.training.stack import Stack
 from properties import referee
 
 SMALL = {"p": 11, "width": 24, "train_fraction": 0.6, "steps": 30}
@@ -34,7 +34,7 @@ def same(first, second, tolerance=0.0):
     for name in ("weights", "moments", "train_pairs", "train_labels", "pruned"):
         np.testing.assert_allclose(getattr(first, name), getattr(second, name), rtol=0, atol=tolerance)
     for name, column in first.history.items():
-        np.testing.assert_allclose(column, second.history[name], rtol=0, atol=tolerance)
+        np.testing.assert_allclose(column, second.history[name], rtol=1e-5, atol=tolerance)
 
 
 def plain_loss(run, w, u, keep=1):
@@ -46,24 +46,50 @@ def plain_loss(run, w, u, keep=1):
 
 
 @pytest.mark.parametrize(("activation", "loss", "dropout"), list(itertools.product(ACTIVATIONS, LOSSES, (0, 0.3))))
-@pytest.mark.parametrize("route", ["stacked", "blocks", "convolution"])
-def test_the_gradient_equals_autograd(monkeypatch, activation, loss, dropout, route):
-    if route != "stacked":
-        monkeypatch.setattr(step, "BLOCK", 500)
-    if route == "convolution":
-        monkeypatch.setattr(step, "CONVOLUTION_FROM", 0)
-        monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+@pytest.mark.parametrize(("runs", "in_blocks", "by_onednn"), [(3, False, False), (3, True, True), (1, True, True)])
+def test_the_gradient_equals_autograd(monkeypatch, activation, loss, dropout, runs, in_blocks, by_onednn):
+    if in_blocks:
+        monkeypatch.setattr(examples, "CPU_BLOCK", 1)
+    if by_onednn:
+        monkeypatch.setattr(products, "ONEDNN_FROM", 0)
     options = {"activation": activation, "loss": loss, "dropout": dropout, "corruption": 0.2, "op": "a/b"}
-    runs = [Run.untrained(Recipe(**SMALL, **options, seed=x)) for x in range(1 if route == "convolution" else 3)]
-    stack = Stack(runs, CPU)
-    keep = stack._keep() if dropout else ()
-    ours = step.gradient(stack.weights, stack.train, stack.recipe, keep)
-    for index, run in enumerate(runs):
+    starts = [Run.untrained(Recipe(**SMALL | {"train_fraction": 0.61}, **options, seed=x)) for x in range(runs)]
+    stack = Stack(starts, CPU)
+    assert [block.size for block in stack.train] == ([17, 17, 17, 16] if in_blocks else [67])
+    stack.gradient(stack.dropout())
+    draw = stack.dropout()
+    kept = torch.cat([draw(block.size) for block in stack.train], 1) if dropout else [1] * runs
+    losses = step.score([2 * stack.weights, stack.weights], stack.train, stack.recipe)[0, 1]
+    for run, ours, keep, our_loss in zip(starts, stack.optimiser.slope, kept, losses, strict=True):
         weights = torch.tensor(run.weights, dtype=torch.float64, requires_grad=True)
-        plain_loss(run, weights[:22], weights[22:], torch.cat(keep, 1)[index] if dropout else 1).backward()
-        np.testing.assert_allclose(ours[index], weights.grad, atol=2e-6 * weights.grad.abs().max().item())
-        expected = plain_loss(run, weights[:22], weights[22:]).item()
-        assert step.score(stack.weights, stack.train, stack.recipe)[0, index] == pytest.approx(expected, rel=1e-5)
+        plain_loss(run, weights[:22], weights[22:], keep).backward()
+        np.testing.assert_allclose(ours, weights.grad, atol=2e-6 * weights.grad.abs().max().item())
+        assert our_loss == pytest.approx(plain_loss(run, weights[:22], weights[22:]).item(), rel=1e-5)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_large_products_do_reach_onednn(monkeypatch):
+    """Its operator is not public, and were it renamed, training would only get slower."""
+    monkeypatch.delattr(torch, "bmm")
+    assert products.product(torch.ones(1, 128, 64), torch.ones(1, 64, 128)).unique().tolist() == [64]
+
+
+@pytest.mark.filterwarnings("ignore:training diverged")
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [({}, "finished"), ({"stop_at": 0.5}, "stopped"), ({"optimizer": "sgd", "lr": 400, "log_every": 1}, "diverged")],
+)
+def test_a_run_is_the_same_watched_or_not(options, status):
+    """Unwatched, it is measured many rows at a time, and may have gone past its end by then."""
+    options, seen = {"p": 13, "width": 64, "train_fraction": 0.8, "steps": 333} | options, []
+    watched, alone = train(**options, on_log=lambda run: seen.append(run.step)), train(**options)
+    assert (alone.status, alone.history["step"].tolist()) == (status, seen)
+    assert len(seen) > 2
+    same(watched, alone)
+
+
+def test_a_distant_end_costs_nothing_before_it_is_reached():
+    assert train(**SMALL | {"steps": 10**9}, log_every=1, stop_at=0).status == "stopped"
 
 
 @pytest.mark.parametrize(
@@ -107,7 +133,7 @@ def test_the_history_is_what_a_check_finds(memoriser):
 def test_the_split_the_corruption_and_dropout():
     run = train(**SMALL | {"steps": 0}, corruption=0.25, dropout=0.2)
     assert (len(np.unique(run.train_pairs, axis=0)), run.corrupted.sum()) == (73, 18)
-    (keep,) = Stack([run], CPU)._keep()
+    keep = Stack([run], CPU).dropout()(73)
     assert keep.unique().tolist() == [0, 1.25]
     assert abs(keep.mean() - 1) < 0.08  # over six standard errors
 

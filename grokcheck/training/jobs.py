@@ -12,9 +12,9 @@ from pathlib import Path
 import torch
 
 from grokcheck.support.backends import torch_device
-from grokcheck.training.loop import Stack, stack_key
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import Run, load_run
+from grokcheck.training.stack import Stack, stack_key
 
 STACK = {"cpu": 2**19, "cuda": 2**26}  # hidden activations in one stack
 LOOK_EVERY = 0.5  # seconds between looks for the file that says stop
@@ -54,7 +54,7 @@ def stacked(jobs: list[Job], device: torch.device, workers: int) -> list[list[Jo
 
 def work(jobs: list[Job]) -> int:
     """The multiplications that remain in the forward passes."""
-    return sum(x.recipe.train_size * x.recipe.width * x.recipe.p * (x.recipe.steps - x.step) for x in jobs)
+    return sum(x.recipe.multiplications * (x.recipe.steps - x.step) for x in jobs)
 
 
 def memory(stack: list[Job], device: torch.device) -> int:

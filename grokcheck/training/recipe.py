@@ -92,6 +92,11 @@ class Recipe:
         return round(self.train_fraction * int(self.task.domain.sum()))
 
     @property
+    def multiplications(self) -> int:
+        """In one forward pass over the training set."""
+        return self.train_size * self.width * self.p
+
+    @property
     def rates(self) -> tuple[float, float]:
         """The learning rates of the input and output layers."""
         first = DEFAULTS[self.optimizer]["lr"] if self.lr is None else self.lr

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
@@ -25,16 +25,16 @@ COLUMNS = (
     *("step", "train_loss", "test_loss", "train_acc", "test_acc"),
     *("purity", "frequency_match", "phase_lock", "weight_norm"),
 )
+Status = Literal["finished", "stopped", "interrupted", "diverged"]
 _ARRAYS = ("weights", "moments", "train_pairs", "train_labels", "pruned")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """`status` is "finished", "stopped" (at `stop_at`), "interrupted" or "diverged"; `history` maps COLUMNS to
-    arrays."""
+    """`history` maps COLUMNS to arrays. A run is "stopped" when it reaches its recipe's `stop_at`."""
 
     recipe: Recipe
-    status: str
+    status: Status
     history: dict[str, NDArray[Any]]
     weights: NDArray[np.float32]  # (3p, N) for two operands
     moments: NDArray[np.float32]  # the optimiser's state: two arrays of that shape
@@ -118,8 +118,8 @@ class Run:
         is_first_format = (
             isinstance(op, str) and isinstance(self.task.operation, Expression) and self.task.operands == 2
         )
-        about = {"format": 1 if is_first_format else FORMAT, "status": self.status, "recipe": recipe}
-        about["ancestors"] = self.ancestors
+        version = 1 if is_first_format else FORMAT
+        about = {"format": version, "status": self.status, "recipe": recipe, "ancestors": self.ancestors}
         packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         content = safetensors.numpy.save(packed, {"grokcheck": json.dumps(about)})
         return outputs.write(file, content, self.replaceable(), force=force)

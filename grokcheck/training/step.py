@@ -1,159 +1,100 @@
-"""One full-batch step for a stack of runs: row look-ups, three matrix products, a gradient by hand."""
+"""The network's passes for a stack of runs: row look-ups, three matrix products, and a gradient by hand.
+
+Weights are (runs, rows, N): p rows for each operand, and then p for the read-out. Hidden units are
+(runs, examples, N). Logits are (runs, p, examples), since with few classes the products are faster that way round.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.grad import conv2d_weight
 
-from grokcheck.support.backends import Ints
+from grokcheck.training.examples import Block
+from grokcheck.training.products import product
 from grokcheck.training.recipe import POWERS, Recipe
 
-BLOCK = 2**20  # hidden activations in one block, so that they stay in cache
-BETA2, EPSILON = 0.98, 1e-8
-# On a CPU, torch's matmul goes to MKL, which runs at half speed on AMD processors. So a product of this
-# many multiplications is run as a 1x1 convolution, which goes to oneDNN, and any other goes to NumPy.
-CONVOLUTION_FROM = 2**23
+Dropout = Callable[[int], Tensor]  # gives the factors for the hidden units of the next so many examples
+_POWERS = {"linear": 1, "square": 2} | POWERS
 
 
-class Block:
-    """The same number of examples from each run, indexed for look-ups in both directions."""
+class Gradient:
+    """A call writes the gradient of each run's mean loss, at the weights as they then are, into `out`."""
 
-    def __init__(self, pairs: Ints, labels: Ints, p: int, device: torch.device) -> None:
-        runs, self.size = labels.shape
-        operands = pairs.shape[-1]
-        height = (operands + 1) * p  # of one run's weights
-        rows = (pairs + p * np.arange(operands) + height * np.arange(runs)[:, None, None]).reshape(-1, operands)
-        order = np.argsort(rows.ravel(), kind="stable")
-        starts = np.searchsorted(rows.ravel()[order], np.arange(runs * height))
-        self.rows, self.readers, self.starts, self.labels = (
-            torch.from_numpy(x).to(device) for x in (rows, order // operands, starts, labels[:, None, :].copy())
-        )
-        self.minus_one = torch.full(self.labels.shape, -1.0, device=device)
+    def __init__(self, weights: Tensor, data: list[Block], recipe: Recipe, out: Tensor) -> None:
+        self._weights, self._data, self._recipe = weights, data, recipe
+        self._read_out = weights[:, recipe.read_out :]
+        self._out_inputs, self._out_read_out = out[:, : recipe.read_out], out[:, recipe.read_out :]
+        self._minus_ones = weights.new_full(data[0].labels.shape, -1)  # no block is longer than the first
+        scale = (2 / recipe.p if recipe.loss == "mse" else 1) / sum(block.size for block in data)
+        power = _POWERS.get(recipe.activation, 1)
+        self._input_scale, self._read_out_scale = weights.new_tensor([scale * power, scale])
 
+    def __call__(self, dropout: Dropout | None = None) -> None:
+        by_inputs, by_read_out = self._sums_over(self._data[0], dropout)
+        for block in self._data[1:]:
+            more_by_inputs, more_by_read_out = self._sums_over(block, dropout)
+            by_inputs += more_by_inputs
+            by_read_out += more_by_read_out
+        torch.mul(by_inputs, self._input_scale, out=self._out_inputs)
+        torch.mul(by_read_out, self._read_out_scale, out=self._out_read_out)
 
-def blocks(pairs: Ints, labels: Ints, recipe: Recipe, device: torch.device) -> list[Block]:
-    """Split (runs, n, operands) inputs. The split does not depend on the number of runs, nor does dropout."""
-    size = labels.shape[1]
-    count = min(size, math.ceil(size * max(recipe.width, recipe.p) / BLOCK))
-    parts = np.array_split(np.arange(size), count) if size else []
-    return [Block(pairs[:, part], labels[:, part], recipe.p, device) for part in parts]
-
-
-def gradient(weights: Tensor, data: list[Block], recipe: Recipe, keep: Sequence[Tensor] = ()) -> Tensor:
-    """The gradient of each run's mean loss. `weights` is (runs, rows, N); `keep` scales each block's
-    hidden units, for dropout."""
-    p, width, split = recipe.p, recipe.width, recipe.read_out
-    read_out = weights[:, split:]
-    total = None
-    for index, block in enumerate(data):
-        inputs, hidden = _hidden(weights, block, recipe.activation)
-        if keep:
-            hidden = hidden * keep[index]
-        errors = _logits(read_out, hidden)
-        if recipe.loss == "cross-entropy":
-            errors = errors.softmax(dim=1)
-        errors.scatter_add_(1, block.labels, block.minus_one.to(errors.dtype))
-        by_read_out, back = _backward(errors, read_out, hidden)
-        if keep:
-            back *= keep[index]
-        if recipe.activation == "square":
-            back *= inputs  # the factor of 2 is applied once, below
-        elif recipe.activation == "relu":
-            back *= hidden.sign_()
-        elif recipe.activation == "gelu":
-            back = torch.ops.aten.gelu_backward(back, inputs)
-        elif power := POWERS.get(recipe.activation):
-            back *= power * inputs ** (power - 1)
-        part = F.embedding_bag(block.readers, back.reshape(-1, width), block.starts, mode="sum").view_as(weights)
-        part[:, split:] = by_read_out
-        total = part if total is None else total.add_(part)
-    assert total is not None
-    if recipe.activation == "square":
-        total[:, :split] *= 2
-    return total.mul_((2 / p if recipe.loss == "mse" else 1) / sum(block.size for block in data))
+    def _sums_over(self, block: Block, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
+        """For the input weights and for the read-out, each short of its scale."""
+        hidden, back_through = _activate(block.operands.sums(self._weights), self._recipe.activation)
+        if dropout:
+            kept = dropout(block.size)
+            hidden = hidden * kept
+        logits = product(self._read_out, hidden.mT)
+        errors = logits if self._recipe.loss == "mse" else logits.softmax(dim=1)
+        errors.scatter_add_(1, block.labels, self._minus_ones)
+        by_read_out = product(errors, hidden)
+        del hidden  # the next product takes its place in the cache
+        by_hidden = product(errors.mT, self._read_out)
+        if dropout:
+            by_hidden *= kept
+        return block.readers.sums(back_through(by_hidden)), by_read_out
 
 
-def score(weights: Tensor, data: list[Block], recipe: Recipe) -> Tensor:
-    """Each run's mean loss and accuracy, as (2, runs). A tie is wrong, and no data gives NaN."""
-    sums = weights.new_zeros((2, len(weights)), dtype=torch.float64)
+def score(snapshots: Sequence[Tensor], data: list[Block], recipe: Recipe) -> Tensor:
+    """The mean loss and the accuracy at several weights, as (2, snapshots, runs).
+
+    A tie is wrong, and no data gives NaN.
+    """
+    sums = snapshots[0].new_zeros((2, len(snapshots), len(snapshots[0])), dtype=torch.float64)
+    loss, correct = sums
     for block in data:
-        logits = _logits(weights[:, recipe.read_out :], _hidden(weights, block, recipe.activation)[1])
-        right = logits.gather(1, block.labels)
+        logits = torch.stack([_logits(weights, block, recipe) for weights in snapshots])
+        labels = block.labels.expand(len(snapshots), -1, -1, -1)
+        right = logits.gather(2, labels)
+        best_wrong = logits.scatter_(2, labels, -math.inf).amax(2, keepdim=True)
+        correct += (right > best_wrong).sum((2, 3))
         if recipe.loss == "mse":
-            sums[0] += logits.scatter_(1, block.labels, right - 1).square().sum((1, 2)) / recipe.p
+            loss += logits.scatter_(2, labels, right - 1).square_().sum((2, 3)) / recipe.p
         else:
-            sums[0] += (logits.logsumexp(1, keepdim=True) - right).sum((1, 2))
-        sums[1] += (right > logits.scatter_(1, block.labels, -math.inf).amax(1, keepdim=True)).sum((1, 2))
+            loss -= logits.scatter_(2, labels, right).log_softmax(2).gather(2, labels).sum((2, 3))
     return sums / sum(block.size for block in data)
 
 
-class Optimiser:
-    """AdamW, or gradient descent with momentum, as in torch.optim but with settings for each run."""
-
-    def __init__(self, recipes: Sequence[Recipe], moments: Tensor) -> None:
-        p, self.adaptive = recipes[0].p, recipes[0].optimizer == "adamw"
-        self.first, self.second = moments
-        rates = np.repeat([recipe.rates for recipe in recipes], [recipes[0].read_out, p], axis=1)[:, :, None]
-        decay, beta = np.array([[recipe.decay, recipe.beta] for recipe in recipes]).T[:, :, None, None]
-        self.rates, self.decay, self.shrink, self.beta, self.fresh = (
-            torch.from_numpy(x.copy()).to(moments) for x in (rates, decay, 1 - rates * decay, beta, 1 - beta)
-        )
-
-    def update(self, weights: Tensor, slope: Tensor, step: int) -> None:
-        """Take step number `step`, counted from 1. `slope` is overwritten."""
-        if not self.adaptive:
-            self.first.mul_(self.beta).add_(slope.addcmul_(weights, self.decay))
-            weights.addcmul_(self.first, self.rates, value=-1)
-            return
-        root = math.sqrt(1 - BETA2**step)
-        self.first.lerp_(slope, self.fresh)
-        self.second.mul_(BETA2).addcmul_(slope, slope, value=1 - BETA2)
-        direction = torch.div(self.first, torch.sqrt(self.second, out=slope).add_(EPSILON * root), out=slope)
-        weights.mul_(self.shrink).addcmul_(direction, self.rates / (1 - self.beta**step), value=-root)
+def _logits(weights: Tensor, block: Block, recipe: Recipe) -> Tensor:
+    hidden, _ = _activate(block.operands.sums(weights), recipe.activation)
+    return product(weights[:, recipe.read_out :], hidden.mT)
 
 
-def _hidden(weights: Tensor, block: Block, activation: str) -> tuple[Tensor, Tensor]:
-    runs, _, width = weights.shape
-    inputs = F.embedding_bag(block.rows, weights.view(-1, width), mode="sum").view(runs, -1, width)
-    if activation == "square":
-        return inputs, inputs * inputs
-    if activation in POWERS:
-        return inputs, inputs ** POWERS[activation]
+def _activate(z: Tensor, activation: str) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """The hidden units, and what takes a gradient at them back to z. Both may overwrite what they are given.
+
+    For z^n the way back lacks the factor n, which is cheaper to apply once, to the sum over examples.
+    """
+    if activation == "relu":
+        hidden = z.relu_()
+        return hidden, lambda slope: torch.ops.aten.threshold_backward(slope, hidden, 0)
     if activation == "gelu":
-        return inputs, F.gelu(inputs)
-    return inputs, inputs.relu_() if activation == "relu" else inputs
-
-
-def _by_convolution(read_out: Tensor, hidden: Tensor) -> bool:
-    large = hidden.numel() * read_out.shape[1] >= CONVOLUTION_FROM
-    threaded = hidden.is_cpu and torch.get_num_threads() > 1  # on one thread torch does not use oneDNN
-    return large and threaded and len(hidden) == 1 and hidden.dtype == torch.float32
-
-
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else torch.bmm(left, right)
-
-
-def _logits(read_out: Tensor, hidden: Tensor) -> Tensor:
-    """(runs, p, examples): with classes first, batched products run twice as fast at small p."""
-    if _by_convolution(read_out, hidden):
-        return F.conv2d(_image(hidden), read_out[0, :, :, None, None])[:, :, 0]
-    return _product(read_out, hidden.mT)
-
-
-def _backward(errors: Tensor, read_out: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-    """The gradients at the read-out and at the hidden units."""
-    if _by_convolution(read_out, hidden):
-        kernel, image = read_out[0, :, :, None, None], _image(errors.mT)
-        by_kernel = conv2d_weight(_image(hidden), kernel.shape, image)  # type: ignore[no-untyped-call]
-        return by_kernel[None, :, :, 0, 0], F.conv_transpose2d(image, kernel)[:, :, 0].mT
-    return _product(errors, hidden), _product(errors.mT, read_out)
-
-
-def _image(rows: Tensor) -> Tensor:
-    """(1, n, channels) as a channels-last image of n pixels, without a copy."""
-    return rows.contiguous()[None].permute(0, 3, 1, 2)
+        return F.gelu(z), lambda slope: torch.ops.aten.gelu_backward(slope, z)
+    if activation == "linear":
+        return z, lambda slope: slope
+    one_power_lower = z
+    for _ in range(_POWERS[activation] - 2):  # torch's own power is slow above the cube
+        one_power_lower = one_power_lower * z
+    return one_power_lower * z, lambda slope: slope.mul_(one_power_lower)

@@ -1,0 +1,164 @@
+"""Runs of one shape, advanced together."""
+
+import contextlib
+import itertools
+import threading
+from array import array
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from grokcheck.support.precision import full_precision, kept_thread_count
+from grokcheck.support.progress import track
+from grokcheck.support.runtime import one_numpy_thread, reuse_freed_memory
+from grokcheck.training.examples import blocks
+from grokcheck.training.measures import measure
+from grokcheck.training.optimiser import Optimiser
+from grokcheck.training.recipe import Recipe
+from grokcheck.training.run import COLUMNS, Run, Status
+from grokcheck.training.step import Dropout, Gradient
+
+DIVERGED_LOSS = 1e8
+THREADS_FROM = 2**22  # multiplications in a forward pass, below which a second thread costs more than it gives
+MOST_ROWS_AT_ONCE, WORK_AT_ONCE = 16, 2**32
+
+
+class _Snapshot(NamedTuple):
+    step: int
+    weights: Tensor
+    moments: Tensor
+
+
+def stack_key(recipe: Recipe) -> Hashable:
+    """Runs with the same key can share a stack."""
+    shape = recipe.p, recipe.width, recipe.op, recipe.train_size, recipe.steps, recipe.interval
+    return *shape, recipe.activation, recipe.loss, recipe.optimizer, recipe.dropout > 0
+
+
+class Stack:
+    """Runs with one `stack_key` and at one step. No number passes from one run to another."""
+
+    def __init__(self, starts: Sequence[Run], device: torch.device) -> None:
+        reuse_freed_memory()
+        self.starts, self.recipe, self.step = starts, starts[0].recipe, starts[0].step
+        self.weights = torch.from_numpy(np.stack([run.weights for run in starts])).to(device)
+        self.moments = torch.from_numpy(np.stack([run.moments for run in starts], axis=1)).to(device)
+        self.optimiser = Optimiser([run.recipe for run in starts], self.weights, self.moments)
+        task = self.recipe.task
+        pairs = np.stack([run.train_pairs for run in starts])
+        held = np.stack([np.argwhere(task.domain & ~task.mask(given)) for given in pairs])
+        self.train = blocks(pairs, np.stack([run.train_labels for run in starts]), self.recipe, device)
+        self.held_out = blocks(held, task.table[tuple(np.moveaxis(held, -1, 0))], self.recipe, device)
+        self.gradient = Gradient(self.weights, self.train, self.recipe, out=self.optimiser.slope)
+        self._logs = [array("d") for _ in starts]  # each run's new rows of COLUMNS, end to end
+        self._ended: dict[int, Run] = {}
+
+    def advance(self, stop: threading.Event, *, watched: bool = False, progress: bool = False) -> Iterator[None]:
+        """Train to the end, with pauses. Once `stop` is set, log the step reached and end.
+
+        If `watched`, there is a pause at each logged step.
+        """
+        schedule, at_once = _schedule(self.starts[0]), 1 if watched else self._rows_at_once()
+        stretches = range(0, len(schedule), at_once)
+        logged = None
+        for first in track(stretches, len(stretches), "Training", show=progress):
+            with self._computing():
+                snapshots = []
+                for due in schedule[first : first + at_once]:
+                    while self.step < min(due, self.recipe.steps) and not stop.is_set():
+                        self.take_step()
+                    if self.step != logged:
+                        snapshots.append(_Snapshot(self.step, self.weights.clone(), self.moments.clone()))
+                        logged = self.step
+                if not snapshots:
+                    return
+                self._log(snapshots)
+            yield
+            if len(self._ended) == len(self.starts):
+                return
+
+    def _rows_at_once(self) -> int:
+        """Small runs are measured several rows at a time, since each change of task costs them a few steps."""
+        work = self.weights.numel() * max(self.recipe.task.table.size, 2**10) * self.recipe.interval
+        return max(1, min(MOST_ROWS_AT_ONCE, WORK_AT_ONCE // work))
+
+    def take_step(self) -> None:
+        self.step += 1
+        self.gradient(self.dropout())
+        self.optimiser.update(self.step)
+
+    def dropout(self) -> Dropout | None:
+        """This step's factors, which depend on each run's seed and the step alone."""
+        if not self.recipe.dropout:
+            return None
+        recipes = [run.recipe for run in self.starts]
+        seeds = [int(np.random.SeedSequence([recipe.seed, 2, self.step]).generate_state(1)[0]) for recipe in recipes]
+        generators = [torch.Generator(self.weights.device).manual_seed(seed) for seed in seeds]
+
+        def draw(examples: int) -> Tensor:
+            kept = self.weights.new_empty((len(recipes), examples, self.recipe.width))
+            for factors, recipe, generator in zip(kept, recipes, generators, strict=True):
+                factors.uniform_(generator=generator).ge_(recipe.dropout).div_(1 - recipe.dropout)
+            return kept
+
+        return draw
+
+    def outcome(self, index: int) -> Run:
+        """A run, once `advance` has ended."""
+        return self.run(index, "finished" if self.step == self.recipe.steps else "interrupted")
+
+    def run(self, index: int, status: Status = "finished") -> Run:
+        """A copy of a run, in a pause."""
+        return self._ended.get(index) or self._run_at(_Snapshot(self.step, self.weights, self.moments), index, status)
+
+    def _run_at(self, last: _Snapshot, index: int, status: Status) -> Run:
+        start = self.starts[index]
+        columns = np.array(self._logs[index]).reshape(-1, len(COLUMNS)).T
+        history = {  # the first new row replaces the last old one, which pruning may have outdated
+            name: np.concatenate([start.history[name][:-1], column.astype(start.history[name].dtype)])
+            for name, column in zip(COLUMNS, columns, strict=True)
+        }
+        weights, moments = (x.numpy(force=True).copy() for x in (last.weights[index], last.moments[:, index]))
+        return replace(start, status=status, history=history, weights=weights, moments=moments)
+
+    def _log(self, snapshots: list[_Snapshot]) -> None:
+        """Add their rows to each history, and set aside the runs that end at one of them."""
+        columns = measure([snapshot.weights for snapshot in snapshots], self.train, self.held_out, self.recipe)
+        for (moment, snapshot), (index, start) in itertools.product(enumerate(snapshots), enumerate(self.starts)):
+            if index in self._ended:
+                continue
+            row = {"step": snapshot.step} | {name: column[moment, index] for name, column in columns.items()}
+            self._logs[index].extend(row[name] for name in COLUMNS)
+            goal = start.recipe.stop_at
+            if not row["train_loss"] < DIVERGED_LOSS:
+                self._ended[index] = self._run_at(snapshot, index, "diverged")
+            elif goal is not None and row["test_acc"] >= goal:
+                self._ended[index] = self._run_at(snapshot, index, "stopped")
+
+    @contextlib.contextmanager
+    def _computing(self) -> Iterator[None]:
+        """The settings under which steps are taken. They are undone in each pause, where the user's code may run."""
+        with contextlib.ExitStack() as undo:
+            for setting in (torch.inference_mode(), full_precision(), one_numpy_thread(), np.errstate(all="ignore")):
+                undo.enter_context(setting)
+            threads = torch.get_num_threads()
+            if threads > 1 and len(self.starts) * self.recipe.multiplications < THREADS_FROM:
+                undo.enter_context(kept_thread_count())
+                undo.callback(torch.set_num_threads, threads)
+                torch.set_num_threads(1)
+            yield
+
+
+def _schedule(start: Run) -> range:
+    """The steps at which a row is due. The first may lie before the start and the last beyond the end, and then
+    stand for those."""
+    every = start.recipe.interval
+    overdue = start.step % every
+    first = start.step - overdue
+    if overdue and start.status == "interrupted":  # the unbroken run would have no row here
+        first += every
+    return range(first, start.recipe.steps + every, every)
