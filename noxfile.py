@@ -95,8 +95,7 @@ def libraries(session: nox.Session) -> None:
 @nox.session(**SHARED)
 def reproduce(session: nox.Session) -> None:
     """Test the empirical claims. Add -- --full for moduli up to 97."""
-    waivers = [f"--waive=claim.{name}=the evidence is mixed; see docs/training.md" for name in ("circles", "momentum")]
-    python(session, "-m", "grokcheck", "reproduce", *waivers, *session.posargs)
+    python(session, "-m", "grokcheck", "reproduce", *session.posargs)
 
 
 @nox.session(**SHARED)

@@ -16,6 +16,7 @@ Written by `python docs/catalogue.py` from the code. Change a limit with `limits
 |---|---|---|
 | `pass`, `fail` | the claim holds, or does not | `fail` |
 | `undecided` | the evidence goes neither way | under `--strict` |
+| `finding` | evidence on a claim that is [not established](claims.md#findings); it is no pass | no |
 | `skip` | something is missing, and the message says what | no |
 | `waived` | it failed, and you gave a reason | no |
 | `error` | the check crashed; this cannot be waived | yes, with exit status 2 |
@@ -35,8 +36,9 @@ def render() -> str:
             limit = "" if check.limit is None else f"Default limit: {check.limit:g}. "
             text = check.description.replace("Why:", "*Why:*").replace("Failure:", "*A failure means:*")
             parts.append(f"### `{check.id}`\n\n{text}\n\n{limit}Evidence: {check.evidence}.\n")
-    rows = (f"| `{claim.id}` | {claim.description.replace('*', chr(92) + '*')} |\n" for claim in CLAIMS)
-    parts.append("## claim\n\nThese run under [`grokcheck reproduce`](training.md#reproduce).\n")
+    stated = {claim.id: claim.description.replace("*", r"\*").replace("\n", " ") for claim in CLAIMS}
+    rows = (f"| `{id}` | {text} |\n" for id, text in stated.items())
+    parts.append("## claim\n\nThese run under [`grokcheck reproduce`](claims.md).\n")
     return "\n".join([*parts, "| Id | Claim |\n|---|---|\n" + "".join(rows)])
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from grokcheck.api.project import check_project
     from grokcheck.certificates.certificate import Certificate, certify
     from grokcheck.checks.catalogue import Check, Finding
-    from grokcheck.experiments.claims import reproduce
+    from grokcheck.experiments.reproduction import reproduce
     from grokcheck.networks.construction import construct, expected_mse
     from grokcheck.networks.mlp import MLP
     from grokcheck.reports import figures
@@ -42,7 +42,7 @@ _HOMES = {
     "checks.catalogue": ("Check", "Finding"),
     "api.project": ("check_project",),
     "networks.construction": ("construct", "expected_mse"),
-    "experiments.claims": ("reproduce",),
+    "experiments.reproduction": ("reproduce",),
     "networks.mlp": ("MLP",),
     "reports.formats": ("load_report", "save_report"),
     "results": ("Report", "Result"),

@@ -17,6 +17,7 @@ class Status(StrEnum):
     PASS = "pass"
     FAIL = "fail"
     UNDECIDED = "undecided"
+    FINDING = "finding"  # evidence on a claim that is not established: never a pass, and never a failure
     SKIP = "skip"
     WAIVED = "waived"
     ERROR = "error"

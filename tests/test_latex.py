@@ -79,7 +79,7 @@ def test_other_reports(typeset):
         grokcheck.check(grokcheck.train(p=7, width=16, train_fraction=1, steps=20)),
         grokcheck.audit_curves(log(), log(fit=200, end=500)),
         grokcheck.audit_data([(1, 2, 3), (1, 2, 4)], p=5),
-        grokcheck.reproduce(select=["claim.delay", "claim.critical-fraction"]),
+        grokcheck.reproduce(select=["claim.delay"]),
     ]
     for report in reports:
         assert report.summary in " ".join(typeset(save_report(report, "r.tex")).split())

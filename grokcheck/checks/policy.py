@@ -9,6 +9,7 @@ from grokcheck.errors import InputError, real, reusable, unknown
 from grokcheck.results import Report, Result, Status, portable
 
 UNCHECKED = "request.unchecked"
+WAIVABLE = (Status.FAIL, Status.UNDECIDED, Status.FINDING)
 
 
 def matches(id: str, pattern: str) -> bool:
@@ -113,7 +114,7 @@ class Waiver:
     def covers(self, result: Result) -> bool:
         """A crash is never waived."""
         is_subject = self.subject is None or portable(self.subject) == portable(result.subject)
-        return is_subject and matches(result.id, self.id) and result.status in (Status.FAIL, Status.UNDECIDED)
+        return is_subject and matches(result.id, self.id) and result.status in WAIVABLE
 
 
 def apply_waivers(results: list[Result], waivers: Sequence[Waiver]) -> list[Result]:

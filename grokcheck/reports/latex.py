@@ -22,6 +22,7 @@ from grokcheck.views.subject import Subject
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from grokcheck.experiments.study import Study
     from grokcheck.reports.derivation import Paper
 
 Drawing = tuple[Callable[[], "Figure"], str]  # with its caption, as LaTeX
@@ -102,15 +103,7 @@ def _drawings(report: Report) -> list[Drawing]:
         elif hasattr(source, "theorems"):
             found = _paper(source).drawings()
         elif not isinstance(source, Dataset):
-            wanted: dict[str, list[tuple[Any, str]]] = {
-                "run": [
-                    (figures.curves, "The first seed's run: generalisation comes after the fit."),
-                    (figures.components, "Its residues on two principal components of the output layer."),
-                ],
-                "scan": [(lambda scan: figures.transition(scan.runs), "The transition in the training fraction.")],
-                "corrupted": [(figures.table, "A run with corrupted labels, judged by the true ones.")],
-            }
-            found = [(partial(f, item), text) for key, item in source.shown.items() for f, text in wanted[key]]
+            found = _of_study(source)
         prefix = f"{tex.text(listing.shorten(name))}: " if len(report.sources) > 1 else ""
         drawings += [(draw, prefix + caption) for draw, caption in found]
     return drawings
@@ -125,6 +118,12 @@ def _of_model(subject: Subject, report: Report) -> list[Drawing]:
         else illustration.of_model(subject)
     )
     return [(partial(_itself, figure), tex.text(caption)) for figure, caption in drawn]
+
+
+def _of_study(study: "Study") -> list[Drawing]:
+    from grokcheck.reports import reproduction  # it loads torch
+
+    return reproduction.drawings(study)
 
 
 def _itself(figure: "Figure") -> "Figure":
