@@ -1,5 +1,6 @@
 """The one exception for misuse, and the argument tests that raise it."""
 
+import contextlib
 import difflib
 import itertools
 import math
@@ -12,6 +13,15 @@ _MAX_ITEMS = 2**23
 
 class InputError(ValueError):
     """Misuse or unreadable input. A model that violates a check gives a failed result instead."""
+
+
+@contextlib.contextmanager
+def concerning(name: object) -> Iterator[None]:
+    """Put this name, such as a file's, before the message of an InputError from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
 
 
 def unknown(kind: str, given: object, known: Iterable[str]) -> InputError:

@@ -9,7 +9,7 @@ from scipy import stats
 
 from grokcheck import InputError, audit_curves, audit_data, check
 from grokcheck.checks.curves import exact_interval
-from grokcheck.readers import tables
+from grokcheck.readers import sheets
 from tests.helpers import dataset, failed, log, perfect
 
 
@@ -101,7 +101,7 @@ def test_unreadable_data(text, message):
 def test_size_limits(monkeypatch):
     torch.save(torch.zeros(1, 3, dtype=torch.int64).expand(10**11, 3), "d.pt")
     Path("d.csv").write_text(as_text("abc", dataset()[0]))
-    monkeypatch.setattr(tables, "MAX_ROWS", 10)
+    monkeypatch.setattr(sheets, "MAX_ROWS", 10)
     for call in (lambda: audit_data("d.pt", p=11), lambda: audit_data("d.csv", p=11), lambda: audit_curves("d.csv")):
         with pytest.raises(InputError, match="over the limit"):
             call()

@@ -577,6 +577,11 @@ def test_an_accuracy_of_no_split_is_asked_about(content, cli):
     assert done.out.lower().replace("_", " ").startswith("columns accuracy, train loss")
 
 
+def test_one_final_accuracy_is_no_training_curve():
+    with pytest.raises(InputError, match="no held-out accuracy"):
+        read_logs(write("step,accuracy,test_loss\n0,,3\n10,,1\n20,0.9,0.01\n"))
+
+
 def test_a_gap_in_the_log_is_not_called_no_delay():
     log = {"step": [0, 500, 10500, 20000], "train_acc": [0, 1, 1, 1], "test_acc": [0, 0.03, 1, 1]}
     result = audit_curves(log)["curve.outcome"]

@@ -12,9 +12,9 @@ from grokcheck.checks.provenance import hashes, provenance
 from grokcheck.errors import InputError, real, reusable
 from grokcheck.models.tasks import operation_of, task_of
 from grokcheck.options import TaskOptions
-from grokcheck.readers.examples import Rows
+from grokcheck.readers.examples import Rows, joined
 from grokcheck.readers.logs import log_files, read_logs
-from grokcheck.readers.rows import joined, read_splits
+from grokcheck.readers.rows import read_splits
 from grokcheck.results import Report, Status
 from grokcheck.support import files
 

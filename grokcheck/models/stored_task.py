@@ -10,8 +10,8 @@ from grokcheck.algebra import families
 from grokcheck.algebra.operations import LETTERS, UNDEFINED, Expression, Operation, Tabulated, operation
 from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError
+from grokcheck.readers.cells import normalise
 from grokcheck.readers.configs import Config
-from grokcheck.readers.tables import normalise
 
 _OPERATION = re.compile(r"((math|binary|mod|modular|task|data)_)?(op|operation|operator)(_(name|type|str))?|fn_name")
 _PERHAPS = re.compile(r"(task|dataset|problem|group|func|function|fn|equation|expr|expression)(_(name|type))?")

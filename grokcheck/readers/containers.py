@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 import safetensors
@@ -18,6 +18,10 @@ from grokcheck.errors import InputError
 from grokcheck.readers import pickles, trees
 from grokcheck.support import files
 from grokcheck.support.backends import is_tensor
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from torch import Tensor
 
 MAX_BYTES = 2**31  # on disk, and unpacked
 MAX_TABLE_BYTES = 2**34  # a .npy file is mapped, not read
@@ -128,7 +132,7 @@ def open_container(file: files.PathLike) -> Any:
             return _open(path, form)
 
 
-def is_array(item: object) -> bool:
+def is_array(item: object) -> TypeGuard["NDArray[Any] | Tensor"]:
     return isinstance(item, np.ndarray) or is_tensor(item)
 
 
@@ -139,7 +143,7 @@ def within_limit(arrays: list[Any], limit: int = MAX_NUMBERS) -> None:
         raise InputError(f"the file holds {count:,} numbers, over the limit of {limit:,}; save a smaller part")
 
 
-def _open(path: Path, form: str | None) -> Any:
+def _open(path: Path, form: str | None) -> object:
     if form == "npy":
         with path.open("rb") as stream:
             return _objects(stream) if _holds_objects(stream) else np.load(path, mmap_mode="r", allow_pickle=False)
@@ -154,7 +158,7 @@ def _open(path: Path, form: str | None) -> Any:
     return trees.read_msgpack(path) if form == "msgpack" else pickles.load(path)
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> Any:
+def _member(archive: zipfile.ZipFile, name: str) -> object:
     with archive.open(name) as stream:
         if _holds_objects(stream):
             return _objects(stream)
@@ -169,6 +173,6 @@ def _holds_objects(stream: IO[bytes]) -> bool:
     return bool(read_header(stream)[2].hasobject)
 
 
-def _objects(stream: IO[bytes]) -> Any:
+def _objects(stream: IO[bytes]) -> object:
     content = pickles.load_stream(stream)
     return content.tolist() if isinstance(content, np.ndarray) else content

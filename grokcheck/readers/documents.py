@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from grokcheck.errors import InputError, reusable
-from grokcheck.readers import containers, tables
+from grokcheck.readers import containers, sheets, tables
 from grokcheck.readers.pickles import StandIn
 from grokcheck.support import files
 
 MAX_TEXT_BYTES = 2**27
+# The start of an object, or of a list of text, lists or numbers. A printed line such as [12] loss 0.3 is none.
 _JSON = re.compile(r'^[ \t]*(\[\s*)*(\{\s*("|\}|$)|\[\s*("|$|[-\d.]+\s*(,\s*[-\d.]+\s*[,\]]|\]\s*$)))', re.MULTILINE)
 _WORD = re.compile(r"\S")
 _TITLE_LINES = 2
@@ -28,7 +29,7 @@ class Text:
     lines: list[str]
 
     def __str__(self) -> str:
-        return "\n".join(self.lines[: tables.HEADER_WITHIN]).lstrip()[:80]
+        return "\n".join(self.lines[: sheets.HEADER_WITHIN]).lstrip()[:80]
 
 
 def open_document(file: files.PathLike) -> Tree:
@@ -73,18 +74,21 @@ def unwrapped(item: Tree) -> Tree:
     if type(item).__name__ in ("TensorDataset", "Subset"):
         return vars(item)
     if isinstance(item, Mapping):
-        as_table = isinstance(item.get("columns"), list) and isinstance(item.get("data"), list)  # pandas and W&B
-        as_table = as_table and all(isinstance(row, list) for row in item["data"])
-        return [dict(zip(map(str, item["columns"]), row, strict=False)) for row in item["data"]] if as_table else item
+        names, rows = item.get("columns"), item.get("data")  # a table, as pandas and W&B write one in JSON
+        if isinstance(names, list) and isinstance(rows, list) and all(isinstance(row, list) for row in rows):
+            return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+        return item
     if containers.is_array(item) or isinstance(item, list | range | str | bytes) or not hasattr(item, "__len__"):
         return item
-    return np.asarray(item) if hasattr(item, "__array__") else list(item) if hasattr(item, "__iter__") else item
+    if hasattr(item, "__array__"):
+        return np.asarray(item)
+    return list(item) if hasattr(item, "__iter__") else item
 
 
 def _parse(text: str) -> Tree:
     """One JSON document, or one after another, perhaps with a title. Amid more lines of figures, JSON is text."""
-    lines = tables.lines_of(text)
-    start = "\n".join(lines[: tables.HEADER_WITHIN])
+    lines = sheets.lines_of(text)
+    start = "\n".join(lines[: sheets.HEADER_WITHIN])
     if not (("{" in start or "[" in start) and _JSON.search(start)):
         return Text(lines)
     documents: list[Tree] = []
@@ -98,7 +102,7 @@ def _parse(text: str) -> Tree:
             documents.append(document)
             continue
         position = end if (end := text.find("\n", found.start())) > 0 else len(text)
-        if not tables.is_comment(line := text[found.start() : position]) and re.search(r"\d", line):
+        if not sheets.is_comment(line := text[found.start() : position]) and re.search(r"\d", line):
             figures += 1
             if figures > _TITLE_LINES or (documents and "}" in line):
                 return Text(lines)
@@ -109,14 +113,14 @@ def _workbook(path: Path) -> Tree:
     def line(cells: tuple[object, ...]) -> str:
         return "\t".join("" if cell is None else " ".join(str(cell).split()) for cell in cells)
 
-    sheets = {}
+    found = {}
     with path.open("rb") as stream:
         for sheet in optional("openpyxl", "tables").load_workbook(stream, read_only=True, data_only=True).worksheets:
             rows = list(sheet.iter_rows(values_only=True))
             width = max(map(len, rows), default=0)
             if lines := [line((*row, *[None] * (width - len(row)))) for row in rows]:
-                sheets[sheet.title] = Text([*lines, ""])
-    return next(iter(sheets.values())) if len(sheets) == 1 else sheets
+                found[sheet.title] = Text([*lines, ""])
+    return next(iter(found.values())) if len(found) == 1 else found
 
 
 def _parquet(path: Path) -> Tree:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from grokcheck.errors import InputError
 from grokcheck.readers import equations
 from grokcheck.readers.containers import is_array, within_limit
-from grokcheck.support.backends import Ints, host, numeric, whole
+from grokcheck.support.backends import Ints, Mask, host, numeric, whole
 
 MAX_ROWS = 2**24  # every pair at the largest p
 
@@ -23,13 +23,22 @@ class Rows:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, chosen: NDArray[Any]) -> "Rows":
+    def __getitem__(self, chosen: Mask | Ints) -> "Rows":
         return Rows(self.inputs[chosen], None if self.labels is None else self.labels[chosen])
 
     @property
     def array(self) -> Ints:
         """The operands, then any label."""
         return self.inputs if self.labels is None else np.column_stack([self.inputs, self.labels])
+
+
+@dataclass(frozen=True)
+class Splits:
+    """What a source holds. `rest` is the rows of one that does not say."""
+
+    train: Rows | None = None
+    held_out: Rows | None = None
+    rest: Rows | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,7 @@ class Grid:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def rows(self, examples: Any, labels: Any = None) -> Rows:
+    def rows(self, examples: object, labels: object = None) -> Rows:
         if isinstance(examples, list) and examples and equations.is_equation(examples[0]):
             examples = equations.parse(enumerate(map(str, examples), 1), self.operands)
         array = as_array(examples)
@@ -72,15 +81,12 @@ class Grid:
         return InputError(f"the rows have {operands} operands, but the operation has {self.operands}; is op right?")
 
     def _rows(self, array: NDArray[Any]) -> Rows:
-        is_grid = array.shape in (self.shape, (self.size,))
-        if (array.dtype == bool and is_grid) or (
-            is_grid and self.p > self.operands + 1 and np.isin(array, (0, 1)).all()
-        ):
+        if self._is_mask(array):
             return Rows(np.argwhere(array.reshape(self.shape)))
-        if array.shape[1:] in ((self.operands * self.p,), (self.operands, self.p)) and _is_one_hot(
-            hot := array.reshape(len(array), self.operands, self.p)
-        ):
-            return Rows(hot.argmax(axis=2))
+        if array.shape[1:] in ((self.operands * self.p,), (self.operands, self.p)):
+            by_operand = array.reshape(len(array), self.operands, self.p)
+            if _is_one_hot(by_operand):
+                return Rows(by_operand.argmax(axis=2))
         if array.dtype == bool:
             raise InputError(f"a boolean mask must have shape {self.shape}, not {array.shape}; is p right?")
         if array.ndim == 1 or array.shape[1:] == (1,):
@@ -94,13 +100,20 @@ class Grid:
             raise self.too_many(rows.shape[1] - 1)
         return Rows(rows[:, : self.operands], rows[:, self.operands] if rows.shape[1] > self.operands else None)
 
+    def _is_mask(self, array: NDArray[Any]) -> bool:
+        """Zeros and ones count too, unless p is so small that the same shape could be rows."""
+        if array.shape not in (self.shape, (self.size,)):
+            return False
+        return array.dtype == bool or (self.p > self.operands + 1 and bool(np.isin(array, (0, 1)).all()))
+
     def _of_indices(self, indices: Ints) -> Rows:
         """Index a*p + b stands for (a, b)."""
         last, grid = int(indices.max()), " x ".join(map(str, self.shape))
         if indices.min() < 0 or last >= self.size:
             raise InputError(f"the indices run from {indices.min()} to {last}, outside the {grid} table; is p right?")
         share = len(np.unique(indices)) / (last + 1)
-        if share < 1 and (1 - share) ** (self.size - 1 - last) < 1e-3 and len(indices) > self.p:
+        chance_of_no_later_index = (1 - share) ** (self.size - 1 - last)
+        if share < 1 and chance_of_no_later_index < 1e-3 and len(indices) > self.p:
             raise InputError(
                 f"the indices stop at {last}, so they seem to count within a smaller table than {grid}, "
                 "such as one without 0; give the operands themselves"
@@ -108,7 +121,14 @@ class Grid:
         return Rows(np.column_stack(np.unravel_index(indices, self.shape)))
 
 
-def as_array(values: Any) -> NDArray[Any]:
+def joined(parts: list[Rows]) -> Rows:
+    labels = [part.labels for part in parts if part.labels is not None]
+    if 0 < len(labels) < len(parts):
+        raise InputError("one split has labels and another has none")
+    return Rows(np.concatenate([part.inputs for part in parts]), np.concatenate(labels) if labels else None)
+
+
+def as_array(values: object) -> NDArray[Any]:
     if is_array(values):
         within_limit([values], 5 * MAX_ROWS)
     elif isinstance(values, list) and values and is_array(values[0]):

@@ -4,13 +4,14 @@ import hashlib
 import os
 import uuid
 from pathlib import Path, PurePath
+from typing import TypeGuard
 
 from grokcheck.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
 
-def is_path(source: object) -> bool:
+def is_path(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 

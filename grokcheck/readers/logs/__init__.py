@@ -1,7 +1,8 @@
 """Training logs, in whatever form they were saved.
 
-`sources` opens a file as a tree, `columns` lists every column in it, `names` says what each is called, `runs` matches
-them up, and `series` puts each in order. `copies` finds a run that is given twice.
+`sources` opens a file as a tree, `walking` finds every table in it, and `columns` cuts those by run and split. `names`
+says what each column is called, `runs` matches them up, `steps` and `series` put each in order, and `assembling` makes
+the logs. `copies` finds a run that is given twice, and `groups` the runs that can be compared.
 """
 
 from grokcheck.readers.logs.reading import log_files, read_log, read_logs

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from grokcheck.errors import InputError
 from grokcheck.readers.logs.sources import files_in
@@ -17,12 +16,14 @@ _NOT_A_LOG = r"(.*[-_.])?(config|cfg|args|h?params|meta(data)?|readme|notes|lice
 _SWEEP = "sweep.csv"
 
 
-def opened(logs: Iterable[Any]) -> list[Any]:
+def opened(logs: Iterable[object]) -> list[object]:
     """With each such folder replaced by its logs. A tracker's folder, or one of single curves, is itself a log."""
-    found: list[Any] = []
+    found: list[object] = []
     for log in logs:
-        is_such = files.is_path(log) and os.path.isdir(log) and not files_in(Path(log))
-        found += map(str, _logs_in(Path(log))) if is_such else [log]
+        if files.is_path(log) and os.path.isdir(log) and not files_in(Path(log)):
+            found += map(str, _logs_in(Path(log)))
+        else:
+            found.append(log)
     return found
 
 

@@ -36,7 +36,7 @@ def expand(source: Any) -> Any:
     return found
 
 
-def read_groups(sources: Mapping[str, Any], run: str | int | None = None, **options: Any) -> Groups:
+def read_groups(sources: Mapping[str, object], run: str | int | None = None, **options: Any) -> Groups:
     """It takes the options of `read_logs`. Groups that are given the same files each take the runs of their name."""
     paths = {name: _paths(source) for name, source in sources.items()}
     groups = {}
@@ -80,11 +80,11 @@ def _require_independent(logs: list[Log]) -> None:
             )
 
 
-def _paths(source: Any) -> set[str]:
+def _paths(source: object) -> set[str]:
     return {os.path.realpath(x) for x in source if files.is_path(x)} if isinstance(source, list) else set()
 
 
-def _require_apart(groups: Groups, sources: Mapping[str, Any]) -> None:
+def _require_apart(groups: Groups, sources: Mapping[str, object]) -> None:
     """Coarse logs of two groups may agree by chance, so only their source or many equal values make them one run."""
     owners: dict[object, str] = {}
     for name, source in sources.items():

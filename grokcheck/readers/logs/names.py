@@ -4,7 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 
-from grokcheck.readers.tables import normalise
+from grokcheck.readers.cells import normalise
 
 Path = tuple[str, ...]
 ACCURACY, LOSS = "accuracy", "loss"
@@ -22,7 +22,8 @@ _UNITS = {  # the first is preferred
     "entry": "index|idx|unnamed_0|index_level_0|",
 }
 UNITS = tuple(_UNITS)
-_RANKS = {"full": 0, "epoch": 1, "avg": 3, "average": 3, "step": 4, "batch": 4}  # of rival columns; plain is 2
+_RANKS = {"full": 0, "epoch": 1, "avg": 3, "average": 3, "step": 4, "batch": 4}  # of rival columns
+_PLAIN_RANK = 2  # of a name with none of those words
 _FILLER = re.compile(
     "pct|percent|percentage|hist|history|histories|list|arr|array|values?|curves?|metrics?|scalars?|stats|results?"
     "|data|set|top1|categorical|sparse|per|logs|events"
@@ -32,6 +33,7 @@ _DERIVED = re.compile(
     r"best|max|min|mean|median|std|sem|var|ci|lower|upper|final|top\d*|log\d*|smooth(ed)?|ema|gap|diff|delta|ratio"
     "|restricted|excluded|trig|ablated|probe|time|wall|threshold|steps?|epochs?"
 )
+_JOINED = re.compile(r"(train|training|test|val|valid|eval)(?=acc|loss)|(acc|loss)(?=train|test|val(?!u))")  # valacc
 _RUN = re.compile(r"(?<![a-z0-9])(?:seed|run|trial|fold|rep)_?\d+")
 
 
@@ -72,9 +74,7 @@ def _meaning(word: str, patterns: dict[str, str]) -> str | None:
 @functools.lru_cache(4096)
 def words_of(part: str) -> Words:
     name = re.sub(r"(held|hold)_out", r"\1out", normalise(part)).replace("top_1", "top1")
-    name = re.sub(
-        r"(train|training|test|val|valid|eval)(?=acc|loss)|(acc|loss)(?=train|test|val(?!u))", r"\g<0>_", name
-    )
+    name = _JOINED.sub(r"\g<0>_", name)
     splits, quantities, ranks, rest = set(), set(), [], []
     for word in filter(None, name.split("_")):
         if split := _meaning(word, _SPLITS):
@@ -88,10 +88,10 @@ def words_of(part: str) -> Words:
     if len(splits) > 1 and "eval" in name:  # evaluated on the training set
         splits.discard("val")
     if len(splits) > 1 or len(quantities) > 1 or not name or not part.isascii():
-        return Words(None, None, 2, (name or part,))
+        return Words(None, None, _PLAIN_RANK, (name or part,))
     if not quantities and rest == ["log"]:
         rest = []
-    return Words(min(splits, default=None), min(quantities, default=None), max(ranks, default=2), tuple(rest))
+    return Words(min(splits, default=None), min(quantities, default=None), max(ranks, default=_PLAIN_RANK), tuple(rest))
 
 
 @functools.lru_cache(4096)
@@ -130,7 +130,7 @@ def run_of(path: Path) -> Path:
 def role_of(path: Path, *, loosely: bool = False) -> Role | None:
     """The innermost split and quantity in a path. Read `loosely`, 'adam_train_acc' is the run 'adam'."""
     split = quantity = None
-    rank = 2
+    rank = _PLAIN_RANK
     run: list[str] = []
     for depth, part in enumerate(reversed(path)):
         words = words_of(part)
@@ -150,6 +150,11 @@ def role_of(path: Path, *, loosely: bool = False) -> Role | None:
             quantity, rank = words.quantity, words.rank
         split = split or words.split
     return Role(split, quantity, rank, tuple(reversed(run))) if quantity else None
+
+
+def is_quantity(path: Path) -> bool:
+    """Whether a path ends in an accuracy or a loss, as train/acc and acc/train do."""
+    return any(words_of(part).quantity for part in path[-2:])
 
 
 def is_derived(name: str) -> bool:

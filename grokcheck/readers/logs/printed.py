@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from grokcheck.errors import InputError
+from grokcheck.readers.cells import number, without_wrappers
 from grokcheck.readers.logs import names
 from grokcheck.readers.logs.lines import Shape, irregular
-from grokcheck.readers.tables import Records, number, without_wrappers
+from grokcheck.readers.tables import Records
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PROGRESS_BAR = re.compile(r"\d+%\|[^|]*\|\s*(\d+)/\d+\s*\[")

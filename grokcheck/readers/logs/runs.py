@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from grokcheck.errors import InputError
+from grokcheck.readers.cells import normalise
 from grokcheck.readers.logs import names
 from grokcheck.readers.logs.columns import Column
 from grokcheck.readers.logs.names import ACCURACY, LOSS, Label, Path, Role
-from grokcheck.readers.tables import normalise
 
 Slot = tuple[str | None, str]  # a split and a quantity
+_GIVEN_SLOTS = (("train", ACCURACY), ("test", ACCURACY), ("train", LOSS), ("test", LOSS))  # after the step
 ADVICE = "choose with --columns STEP,TRAIN,TEST (names, paths, or positions from 1)"
 
 
@@ -25,6 +27,28 @@ class Options:
     held_out: str | None = None
     percent: bool | None = None
     run: str | None = None
+
+
+class Chosen(NamedTuple):
+    """The columns that are read for a run. Each split has an accuracy, a loss or both."""
+
+    train_accuracy: Column | None
+    held_out_accuracy: Column | None
+    train_loss: Column | None
+    held_out_loss: Column | None
+
+    @property
+    def present(self) -> list[Column]:
+        return [column for column in self if column is not None]
+
+    @property
+    def train(self) -> Column:
+        """The one by which that split is judged."""
+        return next(filter(None, (self.train_accuracy, self.train_loss)))
+
+    @property
+    def held_out(self) -> Column:
+        return next(filter(None, (self.held_out_accuracy, self.held_out_loss)))
 
 
 @dataclass
@@ -41,7 +65,9 @@ class Candidate:
         return any(column.size for split in splits for _, column in self.slots.get((split, quantity), ()))
 
     def is_whole(self, quantity: str) -> bool:
-        trained = self.has(ACCURACY, "train", None) or self.has(LOSS, "train", None)
+        """Whether it has both splits. An accuracy of no split is the training one only beside a held-out accuracy."""
+        training = ("train", None) if quantity == ACCURACY else ("train",)
+        trained = self.has(ACCURACY, *training) or self.has(LOSS, "train", None)
         return self.has(quantity, "test", "val") and trained
 
     @property
@@ -68,13 +94,12 @@ class Candidate:
             raise InputError(f"two columns, {str(first)!r} and {str(others[0])!r}, hold the same quantity; {ADVICE}")
         return first
 
-    def closes_with_another(self, chosen: list[Column | None]) -> bool:
+    def closes_with_another(self, chosen: Chosen) -> bool:
         """Whether the last row is there for a column that is not read, such as one final test."""
         others = (x for rivals in self.slots.values() for _, x in rivals if x not in chosen and x.size == 1)
         return any(not np.isnan(column.values[-1]) for column in others)
 
-    def chosen(self, held_out: str | None) -> list[Column | None]:
-        """Training and held-out accuracy, then the two losses."""
+    def chosen(self, held_out: str | None) -> Chosen:
         quantity = ACCURACY if self.is_whole(ACCURACY) else LOSS
         found = {split: column for split in ("test", "val") if (column := self.best(quantity, split))}
         if held_out and held_out not in found:
@@ -84,7 +109,7 @@ class Candidate:
             raise InputError(f"both test and validation {quantity} are logged; choose with --held-out test or val")
         split = held_out or next(iter(curves))
         train = self.best(ACCURACY, "train", None) if quantity == ACCURACY else self.best(ACCURACY, "train")
-        return [train, self.best(ACCURACY, split), self.best(LOSS, "train", None), self.best(LOSS, split)]
+        return Chosen(train, self.best(ACCURACY, split), self.best(LOSS, "train", None), self.best(LOSS, split))
 
 
 def find_runs(columns: list[Column], options: Options) -> list[Candidate]:
@@ -144,10 +169,10 @@ def _hides_accuracy(columns: list[Column]) -> bool:
 
 def _as_given(columns: list[Column], wanted: tuple[str, ...]) -> dict[Path, Candidate]:
     found: dict[Path, Candidate] = {}
-    for place, name in enumerate(wanted[1:]):
+    for name, (split, quantity) in zip(wanted[1:], _GIVEN_SLOTS, strict=False):
         for key, column in matching(columns, name):
-            is_loss = place > 1 or any(names.words_of(part).quantity == LOSS for part in column.path[-2:])
-            role = Role("test" if place % 2 else "train", LOSS if is_loss else ACCURACY, 0, key)
+            is_loss = any(names.words_of(part).quantity == LOSS for part in column.path[-2:])
+            role = Role(split, LOSS if is_loss else quantity, 0, key)
             found.setdefault(key, Candidate(key)).add(role, column)
     return found
 
@@ -204,9 +229,8 @@ def listed(columns: list[Column]) -> str:
         return not (words.quantity or words.split or names.clock_of(path))
 
     shown = sorted(paths, key=unlikely)
-    return (
-        ", ".join(repr(x[:60]) for x in shown[:20]) + f" and {len(shown) - 20} more" * (len(shown) > 20) or "no column"
-    )
+    more = f" and {len(shown) - 20} more" if len(shown) > 20 else ""
+    return ", ".join(repr(x[:60]) for x in shown[:20]) + more if shown else "no column"
 
 
 def _refusal(columns: list[Column], usual: dict[Path, Candidate]) -> str:

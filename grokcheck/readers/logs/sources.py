@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from grokcheck.errors import InputError
-from grokcheck.readers import tables
+from grokcheck.errors import concerning
+from grokcheck.readers import sheets
+from grokcheck.readers.cells import normalise
 from grokcheck.readers.documents import Text, Tree, open_document
 from grokcheck.readers.logs import names, printed
 from grokcheck.readers.logs.lines import require_whole
@@ -32,10 +33,8 @@ def open_log(path: Path, wanted: tuple[str, ...]) -> Tree:
     """`wanted` names columns that the user asked for, which help to find a header."""
     if not path.is_dir():
         content = open_document(path)
-        try:
+        with concerning(path):
             return _parsed(content, wanted)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
     tree: dict[str, Tree] = {}
     for file in files_in(path):
         content, folder = open_log(file, wanted), file.parent.relative_to(path).parts
@@ -58,31 +57,32 @@ def _parsed(content: Tree, wanted: tuple[str, ...]) -> Tree:
 def _table(lines: list[str], wanted: tuple[str, ...]) -> Tree:
     """A sheet with a telling header; printed lines; rows of numbers; a sheet with any header."""
     require_whole(lines)
-    asked = {tables.normalise(name) for name in wanted if name and not name.isdigit()}
+    asked = {normalise(name) for name in wanted if name and not name.isdigit()}
 
     def is_metric(name: str) -> bool:
-        return bool(names.words_of(name).quantity) or tables.normalise(name) in asked
+        return bool(names.words_of(name).quantity) or normalise(name) in asked
 
     def is_header(cells: list[str]) -> bool:
         has_step = any(cell and names.clock_of(cell) for cell in cells)
         return sum(map(is_metric, cells)) + has_step > 1 or (has_step and "value" in map(str.lower, cells))
 
-    if (sheet := tables.find_sheet(lines, is_header, printed=True)) is not None:
+    if (sheet := sheets.find_sheet(lines, is_header, printed=True)) is not None:
         return sheet
-    if (sheet := tables.headless_sheet(lines)) is not None and not any(map(is_metric, lines[: tables.HEADER_WITHIN])):
+    if (sheet := sheets.headless_sheet(lines)) is not None and not any(map(is_metric, lines[: sheets.HEADER_WITHIN])):
         return _matrix(sheet)
     rows = printed.parse(lines)
     if len(rows) > 1 and any(map(is_metric, rows.names)):
         return rows
     if sheet is not None:
         return _matrix(sheet)
-    sheet = tables.find_sheet(lines, lambda cells: len(cells) > 1, printed=True)
+    sheet = sheets.find_sheet(lines, lambda cells: len(cells) > 1, printed=True)
     return sheet if sheet is not None or len(rows) < 2 else rows
 
 
-def _matrix(sheet: tables.Sheet) -> Tree:
+def _matrix(sheet: sheets.Sheet) -> Tree:
     width = len(sheet.names)
     matrix = np.column_stack([sheet.numbers(index, count=width > 1 and not index) for index in range(width)])
     if len(matrix) == 1:
         return matrix[0]
-    return matrix[1:] if width > 1 and (matrix[0] == np.arange(width)).all() and width > 2 else matrix  # pandas' header
+    has_numbered_header = width > 2 and (matrix[0] == np.arange(width)).all()  # as pandas writes for unnamed columns
+    return matrix[1:] if has_numbered_header else matrix
