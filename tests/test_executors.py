@@ -12,7 +12,7 @@ import submitit
 import torch
 
 from grokcheck import InputError, load_run, sweep, train
-from grokcheck.training import jobs, slurm
+from grokcheck.training import slurm, worker
 from grokcheck.training.executors import CutShort
 from grokcheck.training.stack import Stack
 
@@ -83,7 +83,7 @@ def test_runs_go_on_through_time_limits(monkeypatch, directory, is_warned):
 
     def work(stack):
         allowance.left = 15
-        outcomes = jobs.train_stack(stack, "cpu", allowance)
+        outcomes = worker.train_stack(stack, "cpu", allowance)
         if not is_warned:
             raise CutShort
         return outcomes
@@ -96,7 +96,7 @@ def test_runs_go_on_through_time_limits(monkeypatch, directory, is_warned):
 
 def test_a_run_that_gets_no_further_is_a_failure(monkeypatch):
     allowance = Allowance(monkeypatch, 15)
-    executor = Inline(lambda stack: jobs.train_stack(stack, "cpu", allowance))
+    executor = Inline(lambda stack: worker.train_stack(stack, "cpu", allowance))
     with pytest.warns(RuntimeWarning, match="ran out of time before step 16"):
         assert not sweep(**SMALL, executor=executor, directory="runs")
     assert len(executor.stacks) == 2
@@ -106,10 +106,10 @@ def test_a_job_that_starts_again_takes_each_run_from_where_it_is(monkeypatch):
     allowance = Allowance(monkeypatch, 40 + 15)
 
     def work(stack):
-        jobs.train_stack(stack[:1], "cpu", allowance)
-        jobs.train_stack(stack[1:2], "cpu", allowance)
+        worker.train_stack(stack[:1], "cpu", allowance)
+        worker.train_stack(stack[1:2], "cpu", allowance)
         allowance.left = 25 + 40
-        return jobs.train_stack(stack, "cpu", allowance)
+        return worker.train_stack(stack, "cpu", allowance)
 
     runs = sweep(**SMALL, seed=range(3), executor=(executor := Inline(work)), directory="runs")
     assert [run.step for run in runs] == [40] * 3

@@ -21,6 +21,7 @@ import torch.nn.functional as F
 import grokcheck
 from grokcheck import InputError, Run, load_run, resume, sweep, train
 from grokcheck.training import examples, products, step, store
+from grokcheck.training.dropout import Dropout
 from grokcheck.training.recipe import ACTIVATIONS, LOSSES, Recipe
 from grokcheck.training.stack import Stack
 from properties import referee
@@ -53,12 +54,13 @@ def test_the_gradient_equals_autograd(monkeypatch, activation, loss, dropout, ru
     if by_onednn:
         monkeypatch.setattr(products, "ONEDNN_FROM", 0)
     options = {"activation": activation, "loss": loss, "dropout": dropout, "corruption": 0.2, "op": "a/b"}
-    starts = [Run.untrained(Recipe(**SMALL | {"train_fraction": 0.61}, **options, seed=x)) for x in range(runs)]
+    starts = [
+        Run.untrained(Recipe(**SMALL | {"train_fraction": 0.61, "width": 23}, **options, seed=x)) for x in range(runs)
+    ]
     stack = Stack(starts, CPU)
     assert [block.size for block in stack.train] == ([17, 17, 17, 16] if in_blocks else [67])
-    stack.gradient(stack.dropout())
-    draw = stack.dropout()
-    kept = torch.cat([draw(block.size) for block in stack.train], 1) if dropout else [1] * runs
+    stack.gradient(Dropout(stack.recipes, 1, stack.weights) if dropout else None)
+    kept = Dropout(stack.recipes, 1, stack.weights)(67)  # in one piece, which must make no difference
     losses = step.score([2 * stack.weights, stack.weights], stack.train, stack.recipe)[0, 1]
     for run, ours, keep, our_loss in zip(starts, stack.optimiser.slope, kept, losses, strict=True):
         weights = torch.tensor(run.weights, dtype=torch.float64, requires_grad=True)
@@ -71,7 +73,7 @@ def test_the_gradient_equals_autograd(monkeypatch, activation, loss, dropout, ru
 def test_large_products_do_reach_onednn(monkeypatch):
     """Its operator is not public, and were it renamed, training would only get slower."""
     monkeypatch.delattr(torch, "bmm")
-    assert products.product(torch.ones(1, 128, 64), torch.ones(1, 64, 128)).unique().tolist() == [64]
+    assert products.linear(torch.ones(1, 128, 64), torch.ones(1, 128, 64)).unique().tolist() == [64]
 
 
 @pytest.mark.filterwarnings("ignore:training diverged")
@@ -133,7 +135,8 @@ def test_the_history_is_what_a_check_finds(memoriser):
 def test_the_split_the_corruption_and_dropout():
     run = train(**SMALL | {"steps": 0}, corruption=0.25, dropout=0.2)
     assert (len(np.unique(run.train_pairs, axis=0)), run.corrupted.sum()) == (73, 18)
-    keep = Stack([run], CPU).dropout()(73)
+    keep, later = (Dropout([run.recipe], step, torch.ones(1, 33, 24))(73) for step in (1, 2))
+    assert not torch.equal(keep, later)
     assert keep.unique().tolist() == [0, 1.25]
     assert abs(keep.mean() - 1) < 0.08  # over six standard errors
 

@@ -1,13 +1,8 @@
 """The commands that train."""
 
-import contextlib
-import functools
-import itertools
-import os
-import signal
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from typer import Option
@@ -16,10 +11,12 @@ import grokcheck
 from grokcheck.cli.options import DEVICE, FORCE, GATE, OUTPUTS, TASK, Table, given, policy, with_options
 from grokcheck.cli.verdict import deliver
 from grokcheck.errors import InputError
+from grokcheck.training.signals import stopping_as_interrupt
 
 if TYPE_CHECKING:
     from grokcheck.training.run import Run
 
+T = TypeVar("T")
 RECIPE: Table = {
     "p": (int, "The modulus. Required, unless the operation is a group or a table."),
     "width": (int, "Hidden neurons. Required."),
@@ -60,14 +57,7 @@ def demo(seed: int = 0, **options: Any) -> None:
         typer.echo(f"{'step':>5}  {'train':>6}  {'held out':>8}  {'':<20}  purity")
         device = options["device"]
         run = grokcheck.train(
-            p=23,
-            width=128,
-            train_fraction=0.7,
-            steps=1000,
-            seed=seed,
-            on_log=show,
-            progress=False,
-            device=device,
+            p=23, width=128, train_fraction=0.7, steps=1000, seed=seed, on_log=show, progress=False, device=device
         )
         typer.echo()
         return grokcheck.check(run, device=device)
@@ -95,53 +85,30 @@ def train(
     if resume:
         start = continued(grokcheck.load_run(resume), prune=_values("prune", prune or "", int), **settings)
     else:
-        start = grokcheck.Run.untrained(
-            Recipe.of(settings | ({"op": _operation(settings["op"])} if "op" in settings else {}))
-        )
+        if "op" in settings:
+            settings["op"] = _operation(settings["op"])
+        start = grokcheck.Run.untrained(Recipe.of(settings))
     out = outputs.require(out, start.replaceable(at_end=True), force=force)
     try:
-        with _term_interrupts():
+        with stopping_as_interrupt():
             run = train_from(start, options["device"])
         status = int(run.status == "diverged")
     except Interrupted as stop:
         run, status = stop.run, 130
-    saved = run.save(out, force=True) if force and not status else run.save(_free_name(run, out))
+    # --force does not let a diverged or interrupted run replace a better one.
+    saved = run.save(out, force=True) if force and status == 0 else run.save(_free_name(run, out))
     typer.echo(f"{run}\nsaved to {saved}")
     raise typer.Exit(status)
 
 
 def _free_name(run: "Run", out: Path) -> Path:
     """`out`, unless it holds more than this run does. Then a name beside it, so that neither is lost."""
+    from grokcheck.training.store import numbered
+
     if not out.is_file() or not out.stat().st_size or run.replaceable().holds(out):
         return out
-    numbered = (out.with_stem(f"{out.stem}-{run.status}" + f"-{n}" * (n > 1)) for n in itertools.count(1))
-    return next(path for path in numbered if not path.exists() or run.replaceable().holds(path))
-
-
-@contextlib.contextmanager
-def _term_interrupts() -> Iterator[None]:
-    """A scheduler's SIGTERM acts as Ctrl-C does, and so does a closed terminal's SIGHUP, except under nohup."""
-    with contextlib.ExitStack() as undo:
-        undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
-        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
-            signal.signal(signal.SIGHUP, functools.partial(_hang_up, [x for x in (1, 2) if os.isatty(x)]))
-            undo.callback(_stop_handling_hang_up)
-        yield
-
-
-def _hang_up(terminals: list[int], number: int, frame: object) -> None:
-    """The signal may come twice, and printing to the lost terminal would raise. Neither may cost the run."""
-    signal.signal(number, signal.SIG_IGN)
-    with open(os.devnull, "wb") as nowhere:
-        for descriptor in terminals:
-            os.dup2(nowhere.fileno(), descriptor)
-    signal.raise_signal(signal.SIGTERM)
-
-
-def _stop_handling_hang_up() -> None:
-    """Once it has come it stays ignored, so that the run can be saved."""
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    beside = numbered(out.with_stem(f"{out.stem}-{run.status}"))
+    return next(path for path in beside if not path.exists() or run.replaceable().holds(path))
 
 
 @with_options(LISTS, DEVICE, FORCE)
@@ -163,9 +130,10 @@ def sweep(
         raise InputError("--slurm-option needs --slurm PARTITION")
     table = outputs.require(out / "sweep.csv", TABLE, force=bool(options["force"]))
     axes: dict[str, Any] = {name: _values(name, text, RECIPE[name][0]) for name, text in given(options, LISTS).items()}
-    axes |= {"op": list(map(_operation, axes["op"]))} if "op" in axes else {}
+    if "op" in axes:
+        axes["op"] = list(map(_operation, axes["op"]))
     executor = None if slurm is None else on_partition(slurm, slurm_option or (), out / "slurm")
-    with _term_interrupts():
+    with stopping_as_interrupt():
         runs = grokcheck.sweep(executor=executor, directory=out, device=options["device"], **axes)
     diverged = sum(run.status == "diverged" for run in runs)
     runs.to_csv(table, history=history, keep=True, force=bool(options["force"]))
@@ -185,7 +153,7 @@ def reproduce(
     deliver(lambda: grokcheck.reproduce(full=full, seed=seed, directory=runs, **settings), options)
 
 
-def _operation(text: str) -> Any:
+def _operation(text: str) -> object:
     """The user's function, if the text names one."""
     from grokcheck.models.importing import imported
     from grokcheck.models.tasks import names_function
@@ -194,7 +162,7 @@ def _operation(text: str) -> Any:
         return function or text
 
 
-def _values(name: str, text: str, kind: Any) -> list[Any]:
+def _values(name: str, text: str, kind: Callable[[str], T]) -> list[T]:
     try:
         return [kind(part.strip()) for part in text.split(",") if part.strip()]
     except ValueError as error:

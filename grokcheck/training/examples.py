@@ -56,11 +56,16 @@ class Block:
         )
 
 
+def block_size(device: torch.device, threads: int = 1) -> int:
+    """How many hidden activations to work on at once. Past eight threads' worth, each would be fresh memory."""
+    return CPU_BLOCK * min(threads, 8) if device.type == "cpu" else GPU_BLOCK
+
+
 def blocks(inputs: Ints, labels: Ints, recipe: Recipe, device: torch.device) -> list[Block]:
     """From (runs, n, operands) inputs and (runs, n) labels. The cuts do not depend on the number of runs."""
     size = labels.shape[1]
-    activations = CPU_BLOCK * torch.get_num_threads() if device.type == "cpu" else GPU_BLOCK
-    # Each block adds to the whole gradient, which costs more than the cache saves unless its rows are the fewer.
+    activations = block_size(device, torch.get_num_threads())
+    # Each block adds to the whole gradient, so one with fewer rows than that would cost more than it saves.
     most = max(activations // max(recipe.width, recipe.p), recipe.read_out)
     parts = np.array_split(np.arange(size), math.ceil(size / most)) if size else []
     return [Block.of(inputs[:, part], labels[:, part], recipe.p, device) for part in parts]

@@ -8,7 +8,7 @@ from concurrent.futures import Executor, Future, InvalidStateError
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, Union, cast
 
 from grokcheck.errors import InputError
 from grokcheck.training import slurm
@@ -16,6 +16,7 @@ from grokcheck.training import slurm
 if TYPE_CHECKING:
     import submitit
 
+AnyExecutor: TypeAlias = Union[Executor, "submitit.Executor"]
 P = ParamSpec("P")
 T = TypeVar("T")
 MAX_JOBS = 64  # in the queue at once
@@ -151,7 +152,9 @@ def _fail(future: Future[Any], error: Exception) -> None:
         future.set_exception(error)
 
 
-def as_executor(executor: Any, needs: slurm.Needs | None = None) -> AbstractContextManager[Executor]:
+def as_executor(executor: AnyExecutor, needs: slurm.Needs | None = None) -> AbstractContextManager[Executor]:
     """One of submitit's is wrapped for the length of a block. Any other is left as it is."""
     is_submitit = any(kind.__module__.startswith("submitit") for kind in type(executor).__mro__)
-    return SubmititExecutor(executor, needs or slurm.Needs()) if is_submitit else nullcontext(executor)
+    if is_submitit:
+        return SubmititExecutor(cast("submitit.Executor", executor), needs or slurm.Needs())
+    return nullcontext(cast(Executor, executor))

@@ -1,11 +1,12 @@
 """`train` and `resume`."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from grokcheck.errors import InputError, integer, reusable
 from grokcheck.support.backends import Device, numeric, torch_device, whole
@@ -14,6 +15,7 @@ from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import Run
 from grokcheck.training.stack import Stack
 
+Neurons = ArrayLike | Iterable[int]  # their numbers, or a mask
 CHANGEABLE = ("lr", "lr_out", "weight_decay", "momentum", "dropout", "log_every", "stop_at")
 
 
@@ -44,7 +46,7 @@ def resume(
     run: Run,
     *,
     steps: int,
-    prune: Any = (),
+    prune: Neurons = (),
     device: Device = None,
     progress: bool = True,
     on_log: Callable[[Run], None] | None = None,
@@ -54,15 +56,11 @@ def resume(
     return train_from(continued(run, steps=steps, prune=prune, **changes), device, progress, on_log)
 
 
-def continued(run: Run, *, steps: int, prune: Any = (), **changes: Any) -> Run:
+def continued(run: Run, *, steps: int, prune: Neurons = (), **changes: Any) -> Run:
     """The start of a resumed run."""
     if fixed := sorted(changes.keys() - CHANGEABLE):
         raise InputError(f"{', '.join(fixed)} cannot change on resuming; these can: {', '.join(CHANGEABLE)}")
-    options = vars(run.recipe) | {
-        "stop_at": None,
-        **changes,
-        "steps": run.step + integer("steps", steps, 0),
-    }
+    options = vars(run.recipe) | {"stop_at": None, "steps": run.step + integer("steps", steps, 0)} | changes
     chosen = numeric("prune", reusable("prune", prune), 1)
     neurons = np.flatnonzero(chosen) if chosen.dtype == bool else whole("prune", chosen)
     if ((neurons < 0) | (neurons >= run.recipe.width)).any():

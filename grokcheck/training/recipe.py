@@ -1,6 +1,6 @@
 """Everything that decides a training run, and the data and initial weights that follow from it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import lru_cache
 from typing import Any
 
@@ -18,6 +18,16 @@ ACTIVATIONS = ("square", "relu", "gelu", "linear", *POWERS)
 LOSSES = ("mse", "cross-entropy")
 DEFAULTS = {"adamw": {"lr": 0.01, "weight_decay": 1.0}, "sgd": {"lr": 50.0, "weight_decay": 0.0}}
 MAX_WEIGHTS = 2**27
+_INTEGERS = {  # the least and the most
+    "p": (2, MAX_TABLE_P),
+    "width": (1, MAX_WEIGHTS),
+    "steps": (0, 10**9),
+    "seed": (0, 2**63),
+    "log_every": (1, 10**9),
+}
+_SHARES = ("train_fraction", "dropout", "corruption", "momentum", "stop_at")
+_REALS = dict.fromkeys(_SHARES, 1) | dict.fromkeys(("lr", "lr_out", "weight_decay"), 1e12)  # the most
+_CHOICES = {"activation": ACTIVATIONS, "loss": LOSSES, "optimizer": tuple(DEFAULTS)}
 _task = lru_cache(maxsize=8)(Task)  # the runs of a sweep share one table of labels
 
 
@@ -44,18 +54,17 @@ class Recipe:
     stop_at: float | None = None
 
     def __post_init__(self) -> None:
-        given = vars(self)  # written through, to hold plain Python numbers whatever was passed
-        counts = {"p": (2, MAX_TABLE_P), "width": (1, MAX_WEIGHTS), "steps": (0, 10**9), "seed": (0, 2**63)}
-        for name, (low, high) in (counts | {"log_every": (1, 10**9)}).items():
-            if name in counts or given[name] is not None:
-                given[name] = integer(name, given[name], low, high)
-        for name in ("train_fraction", "dropout", "corruption"):
-            given[name] = real(name, given[name], 0, 1)
-        for name, top in {"lr": 1e12, "lr_out": 1e12, "weight_decay": 1e12, "momentum": 1, "stop_at": 1}.items():
-            if given[name] is not None:
-                given[name] = real(name, given[name], 0, top)
-        for name, known in {"activation": ACTIVATIONS, "loss": LOSSES, "optimizer": tuple(DEFAULTS)}.items():
-            one_of(name, given[name], known)
+        values = vars(self)  # written through, to hold plain Python numbers whatever was passed
+        for field in fields(self):
+            name, value = field.name, values[field.name]
+            if value is None and field.default is None:
+                continue
+            if name in _INTEGERS:
+                values[name] = integer(name, value, *_INTEGERS[name])
+            elif name in _REALS:
+                values[name] = real(name, value, 0, _REALS[name])
+            elif name in _CHOICES:
+                one_of(name, value, _CHOICES[name])
         if 1 in (self.dropout, self.momentum):
             raise InputError("dropout and momentum must be below 1")
         if (weights := (self.read_out + self.p) * self.width) > MAX_WEIGHTS:
@@ -65,11 +74,12 @@ class Recipe:
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> "Recipe":
-        names = [field.name for field in fields(cls)]
-        for name in options.keys() - {*names, "domain"}:
-            raise unknown("training option", name, [*names, "domain"])
+        """From the keywords as a user gives them, which may include `domain`."""
+        known = [*(field.name for field in fields(cls)), "domain"]
+        if strangers := sorted(options.keys() - known):
+            raise unknown("training option", strangers[0], known)
         options = _with_task(dict(options))
-        if missing := [name for name in names[:4] if name not in options]:
+        if missing := [field.name for field in fields(cls) if field.default is MISSING and field.name not in options]:
             raise InputError(f"training needs {', '.join(missing)}")
         return cls(**options)
 
@@ -138,9 +148,10 @@ def _with_task(options: dict[str, Any]) -> dict[str, Any]:
     op, domain, p = options.get("op", "a+b"), options.pop("domain", None), options.get("p")
     found = operation(op)
     if p is None and not isinstance(found, Tabulated):
-        return options
+        return options  # for the caller to report
     task = Task(p, found, domain)
-    if domain is not None or not (isinstance(found, Expression) or (isinstance(op, str) and is_name(op))):
+    has_text = isinstance(found, Expression) or (isinstance(op, str) and is_name(op))  # from which it can be rebuilt
+    if domain is not None or not has_text:
         options["op"] = Tabulated(repr(task), task.table)
     elif isinstance(found, Expression):
         options["op"] = found.name

@@ -69,7 +69,7 @@ class Run:
         return np.not_equal(self.train_labels, self.task.labels(*self.train_pairs.T))
 
     @property
-    def final(self) -> dict[str, Any]:
+    def final(self) -> dict[str, float]:
         """The last row of the history."""
         return {name: column[-1].item() for name, column in self.history.items()}
 

@@ -15,16 +15,17 @@ from torch import Tensor
 from grokcheck.support.precision import full_precision, kept_thread_count
 from grokcheck.support.progress import track
 from grokcheck.support.runtime import one_numpy_thread, reuse_freed_memory
+from grokcheck.training.dropout import Dropout
 from grokcheck.training.examples import blocks
 from grokcheck.training.measures import measure
 from grokcheck.training.optimiser import Optimiser
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.run import COLUMNS, Run, Status
-from grokcheck.training.step import Dropout, Gradient
+from grokcheck.training.step import Gradient
 
 DIVERGED_LOSS = 1e8
 THREADS_FROM = 2**22  # multiplications in a forward pass, below which a second thread costs more than it gives
-MOST_ROWS_AT_ONCE, WORK_AT_ONCE = 16, 2**32
+MOST_ROWS_AT_ONCE, WORK_AT_ONCE = 16, 2**32  # the latter takes well under a second
 
 
 class _Snapshot(NamedTuple):
@@ -45,9 +46,10 @@ class Stack:
     def __init__(self, starts: Sequence[Run], device: torch.device) -> None:
         reuse_freed_memory()
         self.starts, self.recipe, self.step = starts, starts[0].recipe, starts[0].step
+        self.recipes = [run.recipe for run in starts]  # which differ from `recipe` only outside the key
         self.weights = torch.from_numpy(np.stack([run.weights for run in starts])).to(device)
         self.moments = torch.from_numpy(np.stack([run.moments for run in starts], axis=1)).to(device)
-        self.optimiser = Optimiser([run.recipe for run in starts], self.weights, self.moments)
+        self.optimiser = Optimiser(self.recipes, self.weights, self.moments)
         task = self.recipe.task
         pairs = np.stack([run.train_pairs for run in starts])
         held = np.stack([np.argwhere(task.domain & ~task.mask(given)) for given in pairs])
@@ -55,6 +57,7 @@ class Stack:
         self.held_out = blocks(held, task.table[tuple(np.moveaxis(held, -1, 0))], self.recipe, device)
         self.gradient = Gradient(self.weights, self.train, self.recipe, out=self.optimiser.slope)
         self._logs = [array("d") for _ in starts]  # each run's new rows of COLUMNS, end to end
+        self._last_snapshot: int | None = None
         self._ended: dict[int, Run] = {}
 
     def advance(self, stop: threading.Event, *, watched: bool = False, progress: bool = False) -> Iterator[None]:
@@ -63,17 +66,10 @@ class Stack:
         If `watched`, there is a pause at each logged step.
         """
         schedule, at_once = _schedule(self.starts[0]), 1 if watched else self._rows_at_once()
-        stretches = range(0, len(schedule), at_once)
-        logged = None
-        for first in track(stretches, len(stretches), "Training", show=progress):
+        firsts = range(0, len(schedule), at_once)
+        for first in track(firsts, len(firsts), "Training", show=progress):
             with self._computing():
-                snapshots = []
-                for due in schedule[first : first + at_once]:
-                    while self.step < min(due, self.recipe.steps) and not stop.is_set():
-                        self.take_step()
-                    if self.step != logged:
-                        snapshots.append(_Snapshot(self.step, self.weights.clone(), self.moments.clone()))
-                        logged = self.step
+                snapshots = list(self._train_through(schedule[first : first + at_once], stop))
                 if not snapshots:
                     return
                 self._log(snapshots)
@@ -81,31 +77,24 @@ class Stack:
             if len(self._ended) == len(self.starts):
                 return
 
+    def _train_through(self, rows_due: range, stop: threading.Event) -> Iterator[_Snapshot]:
+        for due in rows_due:
+            while self.step < min(due, self.recipe.steps) and not stop.is_set():
+                self.take_step()
+            if self.step != self._last_snapshot:
+                self._last_snapshot = self.step
+                yield _Snapshot(self.step, self.weights.clone(), self.moments.clone())
+
     def _rows_at_once(self) -> int:
-        """Small runs are measured several rows at a time, since each change of task costs them a few steps."""
+        """To measure a small run is mostly overhead, which several rows can share. The cost is that a run is
+        found to have ended some steps late, and that its state is kept for each row until then."""
         work = self.weights.numel() * max(self.recipe.task.table.size, 2**10) * self.recipe.interval
         return max(1, min(MOST_ROWS_AT_ONCE, WORK_AT_ONCE // work))
 
     def take_step(self) -> None:
         self.step += 1
-        self.gradient(self.dropout())
+        self.gradient(Dropout(self.recipes, self.step, self.weights) if self.recipe.dropout else None)
         self.optimiser.update(self.step)
-
-    def dropout(self) -> Dropout | None:
-        """This step's factors, which depend on each run's seed and the step alone."""
-        if not self.recipe.dropout:
-            return None
-        recipes = [run.recipe for run in self.starts]
-        seeds = [int(np.random.SeedSequence([recipe.seed, 2, self.step]).generate_state(1)[0]) for recipe in recipes]
-        generators = [torch.Generator(self.weights.device).manual_seed(seed) for seed in seeds]
-
-        def draw(examples: int) -> Tensor:
-            kept = self.weights.new_empty((len(recipes), examples, self.recipe.width))
-            for factors, recipe, generator in zip(kept, recipes, generators, strict=True):
-                factors.uniform_(generator=generator).ge_(recipe.dropout).div_(1 - recipe.dropout)
-            return kept
-
-        return draw
 
     def outcome(self, index: int) -> Run:
         """A run, once `advance` has ended."""
@@ -154,8 +143,7 @@ class Stack:
 
 
 def _schedule(start: Run) -> range:
-    """The steps at which a row is due. The first may lie before the start and the last beyond the end, and then
-    stand for those."""
+    """The steps at which a row is due. One before the start stands for the start, and one past the end for the end."""
     every = start.recipe.interval
     overdue = start.step % every
     first = start.step - overdue

@@ -11,11 +11,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from grokcheck.training.dropout import Dropout
 from grokcheck.training.examples import Block
-from grokcheck.training.products import product
+from grokcheck.training.products import linear
 from grokcheck.training.recipe import POWERS, Recipe
 
-Dropout = Callable[[int], Tensor]  # gives the factors for the hidden units of the next so many examples
 _POWERS = {"linear": 1, "square": 2} | POWERS
 
 
@@ -46,12 +46,12 @@ class Gradient:
         if dropout:
             kept = dropout(block.size)
             hidden = hidden * kept
-        logits = product(self._read_out, hidden.mT)
+        logits = linear(self._read_out, hidden)
         errors = logits if self._recipe.loss == "mse" else logits.softmax(dim=1)
-        errors.scatter_add_(1, block.labels, self._minus_ones)
-        by_read_out = product(errors, hidden)
+        errors.scatter_add_(1, block.labels, self._minus_ones)  # less the one-hot target
+        by_read_out = linear(errors, hidden.mT)
         del hidden  # the next product takes its place in the cache
-        by_hidden = product(errors.mT, self._read_out)
+        by_hidden = linear(errors.mT, self._read_out.mT)
         if dropout:
             by_hidden *= kept
         return block.readers.sums(back_through(by_hidden)), by_read_out
@@ -79,7 +79,7 @@ def score(snapshots: Sequence[Tensor], data: list[Block], recipe: Recipe) -> Ten
 
 def _logits(weights: Tensor, block: Block, recipe: Recipe) -> Tensor:
     hidden, _ = _activate(block.operands.sums(weights), recipe.activation)
-    return product(weights[:, recipe.read_out :], hidden.mT)
+    return linear(weights[:, recipe.read_out :], hidden)
 
 
 def _activate(z: Tensor, activation: str) -> tuple[Tensor, Callable[[Tensor], Tensor]]:

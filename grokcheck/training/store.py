@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from grokcheck.training.recipe import Recipe
@@ -11,14 +12,18 @@ from grokcheck.training.run import Run, load_run
 
 def find(folder: Path, recipe: Recipe) -> tuple[Path, Run | None]:
     """The recipe's file, and its run if that is there. A file that has come to hold another run is passed over."""
-    first = _file(folder, recipe)
-    path, numbers = first, itertools.count(2)
-    while path.exists():
-        run = load_run(path)
-        if run.recipe == recipe and not run.ancestors and not run.pruned.any():
-            return path, run
-        path = first.with_stem(f"{first.stem}-{next(numbers)}")
-    return path, None
+    for path in numbered(_file(folder, recipe)):
+        run = load_run(path) if path.exists() else None
+        if run is None or (run.recipe == recipe and not run.ancestors and not run.pruned.any()):
+            break
+    return path, run
+
+
+def numbered(first: Path) -> Iterator[Path]:
+    """NAME, NAME-2, NAME-3 and so on."""
+    yield first
+    for number in itertools.count(2):
+        yield first.with_stem(f"{first.stem}-{number}")
 
 
 def _file(folder: Path, recipe: Recipe) -> Path:

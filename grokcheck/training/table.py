@@ -4,12 +4,12 @@ import csv
 import io
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from grokcheck.errors import InputError
 from grokcheck.support import files, outputs
 from grokcheck.training.recipe import Recipe
-from grokcheck.training.run import COLUMNS, Run, load_run
+from grokcheck.training.run import COLUMNS, Run, Status, load_run
 
 Row = dict[str, Any]
 _HEADER = [*Recipe.__dataclass_fields__, "status", *COLUMNS, "error"]
@@ -17,19 +17,21 @@ _HEADER = [*Recipe.__dataclass_fields__, "status", *COLUMNS, "error"]
 
 def _is_own(row: Mapping[str, str]) -> bool:
     """A failure with its error, or a run with numbers and no remark. Words for a number raise."""
-    numbers = [float(row[name]) for name in ("p", "width", "seed", *COLUMNS) if row[name]]
+    settings = [float(row[name]) for name in ("p", "width", "seed") if row[name]]
+    measures = [float(row[name]) for name in COLUMNS if row[name]]
     if row["status"] == "failed":
-        return len(numbers) == 3
-    return row["status"] in ("finished", "stopped", "interrupted", "diverged") and len(numbers) > 3 and not row["error"]
+        return len(settings) == 3 and not measures
+    return row["status"] in get_args(Status) and bool(measures) and not row["error"]
 
 
 TABLE = outputs.csv_kind("a sweep's table from grokcheck with nothing added", _HEADER, _is_own)
 
 
-def rows_of(run: Run) -> list[Row]:
-    """One for each logged step."""
+def rows_of(run: Run, *, history: bool) -> list[Row]:
+    """One for each logged step, or only for the last."""
     about = _settings(run.recipe) | {"status": run.status}
-    logged = zip(*(run.history[name].tolist() for name in COLUMNS), strict=True)
+    steps = slice(None) if history else slice(-1, None)
+    logged = zip(*(run.history[name][steps].tolist() for name in COLUMNS), strict=True)
     return [about | dict(zip(COLUMNS, values, strict=True)) for values in logged]
 
 
@@ -64,7 +66,7 @@ def _every_step(rows: list[Row], table: Path, force: bool) -> list[Row]:
     if rows[0]["step"] in ("", "0"):
         return rows
     for file in sorted(table.parent.glob("p{p}-width{width}-seed{seed}-*.safetensors".format(**last))):
-        stored = rows_of(load_run(file))
+        stored = rows_of(load_run(file), history=True)
         if _recipe_cells(stored[-1]) == _recipe_cells(last):
             return stored
     if force:
