@@ -221,7 +221,9 @@ def test_a_lattice_on_which_a_signature_vanishes_fails(lattice):
     assert not exact.zero_loss(Ansatz(), lattice)
 
 
-@pytest.mark.parametrize("table", ["P", "Q", "difference", "a plus", "b minus", "slack a", "slack b", "slack ab"])
+@pytest.mark.parametrize(
+    "table", ["P", "Q", "difference", "a plus", "b minus", "slack a", "slack b", "slack ab", "slack of one logit"]
+)
 def test_the_decomposition_fails_if_the_certificates_code_departs_from_it(monkeypatch, table):
     right = trained.tables
 

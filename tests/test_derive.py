@@ -1,6 +1,7 @@
 """`derive` for a user's own neuron: its input, its networks and its report."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,9 @@ from flint import ctx
 
 import grokcheck
 from grokcheck import MLP, InputError, certify, check, check_construction, construct, derive, save_report
-from grokcheck.networks import mlp
 from grokcheck.networks.activations import ACTIVATIONS, activation_of
 from grokcheck.neurons.formula import parse, z
+from grokcheck.support.backends import NUMPY
 from properties import referee
 
 
@@ -190,11 +191,10 @@ def test_an_expression_whose_rounding_has_no_bound_proves_nothing():
 
 
 @pytest.mark.parametrize("operands", [3, 4])
-def test_more_operands_in_small_blocks(monkeypatch, operands):
+def test_more_operands_in_small_blocks(operands):
     network = construct(3, 7, operands=operands)
-    monkeypatch.setattr(mlp, "BLOCK", 50)
     expected = referee.dense_design(3, network.frequencies, network.phases, f"z^{operands}", network.neuron.signal)
-    np.testing.assert_allclose(network.logits(), expected, atol=1e-10)
+    np.testing.assert_allclose(network.logits(device=replace(NUMPY, block=50)), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 from decimal import ROUND_FLOOR, Context
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from grokcheck.certificates.budget import Budget, NotCovered
 from grokcheck.certificates.trained import trained_budget
 from grokcheck.errors import InputError, one_of
 from grokcheck.networks.construction import Analytic
-from grokcheck.networks.evaluation import Table, evaluate
+from grokcheck.networks.evaluation import Table
 from grokcheck.networks.mlp import MLP
+from grokcheck.networks.screening import search
 from grokcheck.support.backends import Backend, Device, backend
 from grokcheck.support.runtime import reuse_freed_memory
 
@@ -47,7 +47,7 @@ class Certificate:
 
 
 def certify(
-    network: Any, *, method: str = "auto", op: Any = None, domain: Any = None, device: Device = None
+    network: object, *, method: str = "auto", op: object = None, domain: object = None, device: Device = None
 ) -> Certificate:
     """Prove or refute that an analytic network, an `MLP` or a run is right on every input.
 
@@ -68,16 +68,25 @@ def certify(
         bound = by_fourier(network, task, on)
         if bound or method == "fourier" or task.p > MAX_TABLE_P:
             return bound
-    return by_search(network, evaluate(network.blocks(on), task, on, rounding=network.rounding()))
+    return by_search(network, search(network, task, on))
+
+
+def fourier_budget(network: Analytic | MLP, task: Task, on: Backend) -> Budget | str:
+    """Or why the bounds do not cover this network."""
+    try:
+        with np.errstate(all="ignore"):
+            return trained_budget(network, task, on) if isinstance(network, MLP) else analytic_budget(network, task)
+    except NotCovered as refusal:
+        return str(refusal)
 
 
 def by_fourier(network: Analytic | MLP, task: Task, on: Backend) -> Certificate:
-    """Undecided, with the reason, for anything that the bounds do not cover."""
-    try:
-        with np.errstate(all="ignore"):
-            budget = trained_budget(network, task, on) if isinstance(network, MLP) else analytic_budget(network, task)
-    except NotCovered as refusal:
-        return Certificate("undecided", -math.inf, "fourier", reason=str(refusal))
+    return by_budget(fourier_budget(network, task, on))
+
+
+def by_budget(budget: Budget | str) -> Certificate:
+    if isinstance(budget, str):
+        return Certificate("undecided", -math.inf, "fourier", reason=budget)
     return Certificate("proved" if budget.margin > 0 else "undecided", budget.margin, "fourier", budget.entries)
 
 

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from grokcheck.certificates.certificate import by_fourier, by_search
+from grokcheck.certificates.certificate import by_budget, by_search
 from grokcheck.checks import searching
 from grokcheck.checks.catalogue import NOT_NEGATIVE, SHARE, Check, Finding
 from grokcheck.checks.injection import on_views
 from grokcheck.models.model import TwoLayer
-from grokcheck.networks.evaluation import Table, evaluate
+from grokcheck.networks.evaluation import Table
+from grokcheck.networks.screening import search
 from grokcheck.results import Evidence, Status
 from grokcheck.support.backends import Mask
 from grokcheck.views import misreading
@@ -117,12 +118,11 @@ def certificate(two_layer: TwoLayer, subject: Subject, limit: float) -> Finding:
     network, task, on = two_layer.exact or two_layer.network, subject.task, subject.model.on
     if not two_layer.exact and two_layer.network.activation != "square":
         return Finding(Status.SKIP, message="a module needs the square activation; its weights may have any")
-    found = by_fourier(network, task, on)
+    found = by_budget(subject.fourier_budget)
     if not found.margin > limit:
         if task.sampled:
             return Finding(Status.SKIP, message="there are too many inputs to search")
-        own = subject.table if two_layer.exact else evaluate(network.blocks(on), task, on, rounding=network.rounding())
-        found = by_search(network, own)
+        found = by_search(network, subject.table if two_layer.exact else search(network, task, on))
     status = found.margin > limit or (Status.UNDECIDED if found.status == "undecided" else Status.FAIL)
     return Finding(status, found.margin, str(found) + f" (limit: above {limit:g})" * (limit > 0), found.witness)
 

@@ -15,7 +15,7 @@ from grokcheck.models.model import Edit, Edits, Model, Response, Site, TwoLayer,
 from grokcheck.networks.activations import activation_of
 from grokcheck.networks.analytic import Analytic
 from grokcheck.networks.evaluation import flattened
-from grokcheck.networks.mlp import MLP, row_blocks
+from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import Backend, Ints, numeric
 
 HIDDEN = "hidden"  # the one site of a two-layer network
@@ -29,7 +29,7 @@ class LogitTable(Model):
         return self.numbering.residues_first(self.table[tuple(inputs.T)])
 
     def sweep(self) -> Iterator[tuple[slice, Any]]:
-        parts = row_blocks(self.task.p, self.table[0].size)
+        parts = self.on.row_blocks(self.task.p, self.table[0].size)
         blocks = ((rows, self.on.put(self.numbering.residues_first(self.table[rows]))) for rows in parts)
         return flattened(blocks, self.on)
 

@@ -39,7 +39,8 @@ def _square(xp: Any, z: Array) -> Array:
 
 
 def _relu(xp: Any, z: Array) -> Array:
-    return xp.maximum(z, xp.zeros((), dtype=z.dtype, device=z.device))
+    zeros = xp.zeros(z.shape[-1:], dtype=z.dtype, device=z.device)  # NumPy is slower against a scalar
+    return xp.maximum(z, zeros)
 
 
 def _normal_cdf(xp: Any, z: Array) -> Array:

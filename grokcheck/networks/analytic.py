@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grokcheck.errors import InputError
-from grokcheck.networks.mlp import MAX_LOGITS, MLP, Blocks, row_blocks, whole_table
+from grokcheck.networks.mlp import MAX_LOGITS, MLP, Blocks, whole_table
 from grokcheck.networks.neuron import SIGNAL, SQUARE, TERMS, Neuron
 from grokcheck.support.backends import NUMPY, UNIT_ROUNDOFF, Backend, Device, Floats, Ints, backend
 
@@ -141,7 +141,7 @@ class Quadratic(Analytic):
             merged[alpha, beta] = merged.get((alpha, beta), 0) + table[(index[:, None] + gamma * index) % p]
         fixed = on.put(np.sum([merged.pop(key)[key[1] * index % p] for key in list(merged) if key[0] == 0], axis=0))
         matrices = {key: on.put(matrix) for key, matrix in merged.items()}
-        for rows in row_blocks(p, 4 * p * p):
+        for rows in on.row_blocks(p, 4 * p * p):
             logits = fixed
             for (alpha, beta), matrix in matrices.items():
                 wanted = (alpha * index[rows, None] + (beta * index if beta else 0)) % p

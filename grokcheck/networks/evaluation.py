@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints, Mask
 from grokcheck.support.progress import track
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """Arrays with an axis of length p for each operand; or, where inputs are `listed`, with an entry for each.
 
@@ -27,17 +29,22 @@ class Table:
     rounding: float  # a margin no larger than this cannot be told from a tie
     listed: Ints | None = None  # (n, operands)
 
-    @property
+    @cached_property
     def counted(self) -> Mask:
         return np.not_equal(self.labels, UNDEFINED)
 
-    @property
+    @cached_property
     def correct(self) -> Mask:
         return (self.margin > self.rounding) & self.counted
 
     @property
     def answers(self) -> Ints:
         return np.where(self.correct, self.labels, self.rival)
+
+    @property
+    def rough_answers(self) -> Ints:
+        """For hints. Where two wrong classes are very close, this may name the second best."""
+        return self.answers
 
     @property
     def accuracy(self) -> float:
@@ -49,42 +56,66 @@ class Table:
 
     def worst(self, among: Mask) -> tuple[tuple[int, ...], float]:
         """The input with the smallest margin, and that margin. NaN counts as smallest."""
-        place = np.flatnonzero(among)[np.argmin(self.margin[among])]
+        return self._worst_of(np.flatnonzero(among), self.margin[among])
+
+    def _worst_of(self, places: Ints, margins: Floats) -> tuple[tuple[int, ...], float]:
+        place = places[least := np.argmin(margins)]
         operands = np.unravel_index(place, self.labels.shape) if self.listed is None else self.listed[place]
-        return tuple(map(int, operands)), float(self.margin.flat[place])
+        return tuple(map(int, operands)), float(margins[least])
+
+
+class Contest(NamedTuple):
+    """For each row of some logits, on their backend."""
+
+    right: Array  # the right class's logit
+    wrong: Array  # the best other one; a NaN counts as the best
+    rival: Array  # its class
+
+    @classmethod
+    def of(cls, logits: Array, targets: Array, on: Backend = NUMPY) -> "Contest":
+        """`logits` is (n, classes), and `targets` (n, 1)."""
+        others = on.replaced(logits, targets, -np.inf)
+        rival = on.xp.argmax(others, axis=-1, keepdims=True)
+        right, wrong = on.xp.take_along_axis(logits, targets, axis=-1), on.xp.take_along_axis(others, rival, axis=-1)
+        return cls(right[:, 0], wrong[:, 0], rival[:, 0])
 
 
 class Tally:
-    """A `Table` in the making. Places count its entries in row-major order."""
+    """A `Table` in the making. Places count its entries in row-major order.
+
+    What each block gives stays on the backend until the table is asked for, so a GPU is never waited for in between.
+    """
 
     def __init__(self, task: Task, on: Backend = NUMPY, listed: Ints | None = None) -> None:
         self.task, self.on, self.listed = task, on, listed
         self.labels = task.table if listed is None else task.labels(*listed.T)
-        self.targets = np.maximum(self.labels, 0).reshape(-1, 1)
-        self.right, self.margin = np.full((2, self.labels.size), np.nan)
-        self.rival = np.zeros(self.labels.size, np.int64)
+        self.targets = on.put(np.maximum(self.labels, 0).reshape(-1, 1))
+        self._places: list[slice | Ints] = []
+        self._contests: list[Contest] = []
+
+    def flat(self, places: slice | Ints) -> Ints:
+        return np.arange(*places.indices(self.labels.size)) if isinstance(places, slice) else places
 
     def inputs(self, places: slice | Ints) -> Ints:
         if self.listed is not None:
             return self.listed[places]
-        flat = np.arange(*places.indices(self.labels.size)) if isinstance(places, slice) else places
-        return np.stack(np.unravel_index(flat, self.labels.shape), axis=1)
+        return np.stack(np.unravel_index(self.flat(places), self.labels.shape), axis=1)
 
     def add(self, places: slice | Ints, logits: Array) -> None:
         """`logits` is (n, classes), on the backend."""
-        on, xp = self.on, self.on.xp
-        target = on.put(self.targets[places])
-        wrong = xp.where(xp.arange(logits.shape[-1], device=on.device) == target, -np.inf, logits)
-        best = xp.argmax(wrong, axis=-1, keepdims=True)  # a NaN counts as the largest
-        right = on.get(xp.take_along_axis(logits, target, axis=-1))[:, 0].astype(np.float64)
-        with np.errstate(all="ignore"):
-            self.margin[places] = right - on.get(xp.take_along_axis(wrong, best, axis=-1))[:, 0]
-        self.right[places], self.rival[places] = right, on.get(best)[:, 0]
+        self._places.append(places)
+        self._contests.append(Contest.of(logits, self.targets[places, :], self.on))
 
     def table(self, rounding: float) -> Table:
-        shape = self.labels.shape
-        right, margin, rival = self.right.reshape(shape), self.margin.reshape(shape), self.rival.reshape(shape)
-        return Table(self.task, self.labels, right, margin, rival, rounding, self.listed)
+        right, wrong = np.full((2, self.labels.size), np.nan)
+        rival = np.zeros(self.labels.size, np.int64)
+        if self._places:
+            places = np.concatenate([self.flat(block) for block in self._places])
+            for whole, blocks in zip((right, wrong, rival), zip(*self._contests, strict=True), strict=True):
+                whole[places] = self.on.get(self.on.xp.concat(blocks))
+        with np.errstate(all="ignore"):
+            margin = (right - wrong).reshape(shape := self.labels.shape)
+        return Table(self.task, self.labels, right.reshape(shape), margin, rival.reshape(shape), rounding, self.listed)
 
 
 def flattened(blocks: Blocks, on: Backend) -> Iterator[tuple[slice, Array]]:

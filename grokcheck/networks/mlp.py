@@ -10,7 +10,6 @@ from grokcheck.errors import InputError, integer
 from grokcheck.networks.activations import activation_of
 from grokcheck.support.backends import NUMPY, UNIT_ROUNDOFF, Array, Backend, Device, Floats, backend, numeric
 
-BLOCK = 2**19  # numbers in one block of work, so that it stays in cache
 MAX_OPERANDS = 6
 MAX_INPUTS = 2**24  # of more than two operands, for work on every one
 MAX_LOGITS = 2**28  # for callers who ask for the whole table
@@ -20,11 +19,6 @@ UNDERFLOW_GUARD = 1e-90
 # Each item is a range of a, and the logits of shape (rows, p, classes) for it against every b.
 # Each further operand adds an axis of length p before the classes.
 Blocks = Iterator[tuple[slice, Array]]
-
-
-def row_blocks(rows: int, row_size: int) -> list[slice]:
-    step = max(1, BLOCK // row_size)
-    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def whole_table(blocks: Blocks, p: int, classes: int, on: Backend, arity: int = 2) -> Floats:
@@ -111,7 +105,7 @@ class MLP:
 
     def at(self, *inputs: Any) -> Floats:
         """The logits of one input, or of arrays of them, with one argument for each operand."""
-        summed = sum(table[index] for table, index in zip(self.operands(), inputs, strict=True))
+        summed = sum((columns.T[index] for columns, index in zip(self._columns(), inputs, strict=True)), self.b_in)
         return np.asarray(activation_of(self.activation)(np, summed) @ self.w_out.T + self.b_out)
 
     def blocks(self, on: Backend = NUMPY) -> Blocks:
@@ -126,12 +120,13 @@ class MLP:
             """The logits of every input that starts with a row of `summed`."""
             if left:
                 rows = (summed[i, :] + left[0] for i in range(summed.shape[0]))
-                return xp.concat([finish(row[part, :], left[1:]) for row in rows for part in row_blocks(p, p * size)])
+                parts = on.row_blocks(p, p * size)
+                return xp.concat([finish(row[part, :], left[1:]) for row in rows for part in parts])
             logits = xp.reshape(activation(xp, summed[:, None, :] + last), (-1, self.width)) @ read_out
             logits += bias
             return logits
 
-        for rows in row_blocks(p, p ** (self.arity - 1) * size):
+        for rows in on.row_blocks(p, p ** (self.arity - 1) * size):
             yield rows, xp.reshape(finish(first[rows, :], middle), (-1, *[p] * (self.arity - 1), self.classes))
 
     def logits(self, *, device: Device = None) -> Floats:
@@ -139,13 +134,21 @@ class MLP:
         on = backend(device)
         return whole_table(self.blocks(on), self.p, self.classes, on, self.arity)
 
-    def magnitude(self) -> float:
+    def largest_inputs(self) -> Floats:
+        """(N,): a bound on the absolute value of each neuron's input."""
+        return sum((_largest(columns, axis=1) for columns in self._columns()), np.abs(self.b_in))
+
+    def magnitude(self, guard: float = UNDERFLOW_GUARD) -> float:
         """A bound on the sum of the absolute values of everything that is added into one logit."""
         with np.errstate(all="ignore"):
-            reach = sum((np.abs(columns).max(axis=1) for columns in self._columns()), np.abs(self.b_in))
-            hidden = activation_of(self.activation).reach(reach + UNDERFLOW_GUARD)
-            return float(hidden @ (np.abs(self.w_out).max(axis=0) + UNDERFLOW_GUARD) + np.abs(self.b_out).max())
+            hidden = activation_of(self.activation).reach(self.largest_inputs() + guard)
+            return float(hidden @ (_largest(self.w_out, axis=0) + guard) + np.abs(self.b_out).max())
 
-    def rounding(self) -> float:
-        """A bound on the error of a difference of two logits from `blocks`; see docs/certificates.md."""
-        return 4 * (self.width + 8 * self.arity) * UNIT_ROUNDOFF * self.magnitude()
+    def rounding(self, unit: float = UNIT_ROUNDOFF, guard: float = UNDERFLOW_GUARD) -> float:
+        """A bound on the error of a difference of two logits, by default in float64; see docs/certificates.md."""
+        return 4 * (self.width + 8 * self.arity) * unit * self.magnitude(guard)
+
+
+def _largest(values: Floats, axis: int) -> Floats:
+    """Absolute values, without a copy of the array."""
+    return np.asarray(np.maximum(values.max(axis), -values.min(axis)))

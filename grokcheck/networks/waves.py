@@ -1,5 +1,6 @@
 """The waves in a two-layer network's weights: spectra, frequencies and phases."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,13 +11,18 @@ from numpy.typing import NDArray
 
 from grokcheck.algebra.frame import Basis, Frame
 from grokcheck.networks.mlp import MLP
-from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints
+from grokcheck.support.backends import NUMPY, Array, Backend, Complexes, Floats, Ints
 
 
-def circle(order: int) -> tuple[Floats, Floats]:
-    """cos and sin of 2 pi x / order. Index them with products reduced in integers, so no angle is large."""
+@lru_cache(maxsize=2)
+def harmonics(order: int) -> tuple[Floats, Floats]:
+    """cos and sin of 2 pi k x / order, with a row for each x and a column for each k = 1..order//2.
+
+    The products are reduced in integers, so no angle is large.
+    """
     angles = 2 * np.pi * np.arange(order) / order
-    return np.cos(angles), np.sin(angles)
+    index = np.outer(np.arange(order), np.arange(1, order // 2 + 1)) % order
+    return np.cos(angles)[index], np.sin(angles)[index]
 
 
 def wave_norms(order: int) -> Floats:
@@ -26,10 +32,8 @@ def wave_norms(order: int) -> Floats:
 
 @lru_cache(maxsize=4)
 def _transform(order: int) -> Floats:
-    cos, sin = circle(order)
-    index = np.outer(np.arange(1, order // 2 + 1), np.arange(order)) % order
-    scale = np.sqrt(wave_norms(order))[:, None]
-    return np.concatenate([cos[index] / scale, -sin[index] / scale])
+    (cos, sin), scale = harmonics(order), np.sqrt(wave_norms(order))
+    return np.ascontiguousarray(np.hstack([cos / scale, -sin / scale]).T)
 
 
 def spectrum(columns: Array, on: Backend = NUMPY) -> tuple[Array, Array]:
@@ -49,16 +53,24 @@ def power(columns: Floats) -> Floats:
     return np.asarray(real * real + imaginary * imaginary)
 
 
+def mean_convolution(first: Floats, second: Floats) -> Floats:
+    """For each column and each s, the mean over x of first[x] second[s - x], both centred."""
+    order = len(first)
+    (real_1, imaginary_1), (real_2, imaginary_2) = spectrum(first), spectrum(second)
+    product = np.vstack([real_1 * real_2 - imaginary_1 * imaginary_2, real_1 * imaginary_2 + imaginary_1 * real_2])
+    cos, sin = harmonics(order)
+    return np.asarray(np.hstack([cos, -sin]) / order @ product)
+
+
 @dataclass(frozen=True)
 class Waves:
     """The dominant wave of each neuron. Arrays of shape (3, N) are for a, b and the read-out."""
 
     frequency: Ints  # (N,), the one with the largest share of power over the three
     own_frequency: Ints  # (3, N)
-    coefficient: np.typing.NDArray[np.complex128]  # (3, N): the wave is Re(coefficient e^(2 pi i k x / order))
+    coefficient: Complexes  # (3, N): the wave is Re(coefficient e^(2 pi i k x / order))
     norm: Floats  # (3, N), of the non-constant part
     purity: Floats  # (N,), that largest share
-    spectra: list[tuple[Array, Array]]  # of each layer, on the backend
 
     @property
     def matched(self) -> Floats:
@@ -90,22 +102,28 @@ def dominant_waves(layers: Sequence[Array], on: Backend = NUMPY) -> Waves:
         total = xp.sum(share, axis=0)
         share /= xp.where(total > 0, total, 1.0)
         pooled = share + pooled
-        totals.append(on.get(total))
-        peaks.append(on.get(xp.argmax(share, axis=0)))
+        totals.append(total)
+        peaks.append(xp.argmax(share, axis=0))
     best = xp.argmax(pooled, axis=0, keepdims=True)
-
-    def at_best(values: Array) -> Floats:
-        return on.get(xp.take_along_axis(values, best, axis=0))[0, :]
-
-    index = on.get(best)[0]
-    coefficient = np.array([at_best(real) + 1j * at_best(imaginary) for real, imaginary in spectra])
+    *own, index = on.get_together([*peaks, best[0, :]])
+    at_best = [xp.take_along_axis(x, best, axis=0)[0, :] for x in (pooled, *itertools.chain(*spectra))]
+    *powers, purity, real_a, imaginary_a, real_b, imaginary_b, real_c, imaginary_c = on.get_together(totals + at_best)
+    coefficient = np.array([real_a, real_b, real_c]) + 1j * np.array([imaginary_a, imaginary_b, imaginary_c])
     coefficient /= np.sqrt(wave_norms(order))[index]
-    return Waves(index + 1, np.array(peaks) + 1, coefficient, np.sqrt(totals), at_best(pooled) / 3, spectra)
+    return Waves(index + 1, np.array(own) + 1, coefficient, np.sqrt(powers), purity / 3)
 
 
-def in_basis(network: MLP, basis: Basis) -> tuple[Floats, Floats, Floats]:
-    first, second = network.operands()
-    return first[basis.a], second[basis.b], network.w_out[basis.c]
+def in_basis(network: MLP, basis: Basis, tables: Sequence[Floats] = ()) -> tuple[Floats, Floats, Floats]:
+    """The (order, N) weights of a, of b and of the read-out, which must not be written to.
+
+    `tables` are the network's `operands`, if they are at hand.
+    """
+    first, second = tables or network.operands()
+    return _rows(first, basis.a), _rows(second, basis.b), _rows(network.w_out, basis.c)
+
+
+def _rows(table: Floats, order: Ints) -> Floats:
+    return table if np.array_equal(order, np.arange(len(table))) else table[order]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Where arrays live. Kernels are written once against the array API and run on a `Backend`."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +15,13 @@ if TYPE_CHECKING:
 
 Array = Any  # an array of any backend
 Floats = NDArray[np.float64]
+Complexes = NDArray[np.complex128]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 UNIT_ROUNDOFF = 2.0**-53
+# Numbers in one block of work. A CPU's should stay in cache. A GPU's should dwarf the cost of launching a kernel.
+CPU_BLOCK, GPU_BLOCK = 2**19, 2**25
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,30 @@ class Backend:
     name: str
     xp: Any
     device: Any = None
+    block: int = CPU_BLOCK
+
+    def row_blocks(self, rows: int, row_size: int) -> list[slice]:
+        """As many whole rows at a time as make a block, and at least one."""
+        step = max(1, self.block // row_size)
+        return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
     def put(self, values: NDArray[Any]) -> Array:
         return self.xp.asarray(np.require(values, requirements=["C", "W"]), device=self.device)
 
     def get(self, values: Array) -> NDArray[Any]:
         return host(values)
+
+    def get_together(self, arrays: Sequence[Array]) -> Sequence[NDArray[Any]]:
+        """Arrays of one shape and type, in one transfer, since each makes the host wait for the device."""
+        return arrays if self.xp is np else list(self.get(self.xp.stack(list(arrays))))
+
+    def replaced(self, rows: Array, columns: Array, value: float) -> Array:
+        """A copy of an (n, m) array with one entry of each row replaced, at the (n, 1) `columns`."""
+        if self.xp is not np:  # the array API has no scatter
+            return self.xp.where(self.xp.arange(rows.shape[1], device=self.device) == columns, value, rows)
+        copy = rows.astype(np.result_type(rows, value), order="C")
+        copy[np.arange(len(copy)), columns[:, 0]] = value
+        return copy
 
 
 NUMPY = Backend("numpy", np)
@@ -50,7 +72,7 @@ def backend(device: Device) -> Backend:
         raise InputError("grokcheck needs float64, which MPS lacks; use device='cpu'")
     import array_api_compat.torch
 
-    return Backend(str(found), array_api_compat.torch, found)
+    return Backend(str(found), array_api_compat.torch, found, CPU_BLOCK if found.type == "cpu" else GPU_BLOCK)
 
 
 def torch_device(device: Device) -> "torch.device":

@@ -93,9 +93,11 @@ def _matches_certificate(modulus: int) -> bool:
         "slack a": (first, out),
         "slack b": (second, out),
         "slack ab": (first, second),
+        "slack of one logit": (first, second),
     }
     read = {name: tables[name][row % modulus, column % modulus] for name, (row, column) in indices.items()}
     sizes = {name: np.abs(at(2 * part)) for name, part in TWO_RESIDUALS.items()}
+    sizes["slack of one logit"] = sizes["slack ab"]
     sizes["slack ab"] = np.ptp(at(2 * TWO_RESIDUALS["slack ab"]), axis=2, keepdims=True)  # it bounds a whole margin
     return (
         all(np.allclose(at(part), read[name]) for name, part in SINGLE.items())

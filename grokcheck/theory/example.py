@@ -10,9 +10,8 @@ from grokcheck.certificates.certificate import Certificate, certify
 from grokcheck.networks.activations import activation_of
 from grokcheck.networks.analytic import Analytic
 from grokcheck.networks.construction import construct
-from grokcheck.networks.mlp import row_blocks
 from grokcheck.networks.neuron import neuron_of
-from grokcheck.support.backends import Floats, Ints
+from grokcheck.support.backends import NUMPY, Floats, Ints
 from grokcheck.theory.ansatz import Ansatz
 from grokcheck.theory.loss import loss_law
 from grokcheck.theory.proof import bare
@@ -102,7 +101,7 @@ def _forward(ansatz: Ansatz, angles: Floats, phases: Floats, inputs: Ints) -> Fl
     read_out = float(bare(ansatz.scale)) / width * np.cos(angles + ansatz.turns @ phases)
     parts = (
         sum(wave[rows] for wave, rows in zip(waves, inputs[:, part], strict=True))
-        for part in row_blocks(inputs.shape[1], width)
+        for part in NUMPY.row_blocks(inputs.shape[1], width)
     )
     return np.concatenate([activation(np, summed) @ read_out.T for summed in parts])
 
@@ -122,7 +121,9 @@ def _from_terms(
 
 
 def _blockwise(network: Analytic, inputs: Ints) -> Floats:
-    return np.concatenate([network(*inputs[:, part]) for part in row_blocks(inputs.shape[1], network.width // 8 + 1)])
+    return np.concatenate(
+        [network(*inputs[:, part]) for part in NUMPY.row_blocks(inputs.shape[1], network.width // 8 + 1)]
+    )
 
 
 def _expected(ansatz: Ansatz, angles: Floats, k: Ints) -> float | None:

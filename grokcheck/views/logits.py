@@ -7,7 +7,7 @@ import numpy as np
 
 from grokcheck.algebra.frame import Frame
 from grokcheck.models.model import Values
-from grokcheck.support.backends import Floats, Ints, Mask
+from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints, Mask
 from grokcheck.views.moments import Grouping
 
 KEPT = 2**21  # logits; enough for every pair up to p = 128
@@ -80,39 +80,69 @@ class Logits:
         return cross_entropy(self._without(components, among), self.kept_answers[among])
 
     def _without(self, components: Ints, among: Mask | slice) -> Values:
-        return self.kept[among] - self.part(components).astype(self.kept.dtype)[self.kept_answers[among]]
+        removed = self.part(components).astype(self.kept.dtype)[self.kept_answers[among]]
+        return np.subtract(self.kept[among], removed, out=removed)
 
 
 class LogitSums:
-    """`Logits` in the making, for a pass over `total` inputs."""
+    """`Logits` in the making, for a pass over `total` inputs. The sums stay on the backend until the end."""
 
-    def __init__(self, frame: Frame, total: int, *, logarithms: bool) -> None:
+    def __init__(self, frame: Frame, total: int, *, logarithms: bool = False, on: Backend = NUMPY) -> None:
         order = frame.group.order
-        self.frame, self.logarithms, self.share = frame, logarithms, KEPT / (total * order)
-        self.in_order = np.array_equal(frame.classes, np.arange(order))
-        self.sums, self.counts, self.squares = np.zeros((order, order)), np.zeros(order), 0.0
-        self.kept: list[tuple[Values, Ints, Ints]] = []
+        self.frame, self.logarithms, self.on, self.share = frame, logarithms, on, kept_share(frame, total)
+        self.classes = None if np.array_equal(frame.classes, np.arange(order)) else on.put(frame.classes)
+        self.sums, self.counts = on.put(np.zeros((order, order))), np.zeros(order)
+        self.squares = on.put(np.zeros(1))
+        self.kept: list[tuple[Array, Ints, Ints]] = []
         self.rng = np.random.default_rng(0)
 
-    def add(self, grouping: Grouping, logits: Values) -> None:
-        order, answers = self.frame.group.order, grouping.answers
-        logits = logits[grouping.inside]
-        logits = logits[:, :order] if self.in_order else logits[:, self.frame.classes]
-        logits = np.log(np.maximum(logits, np.finfo(logits.dtype).tiny)) if self.logarithms else logits
-        centred = logits - logits.mean(axis=1, keepdims=True)
-        self.sums += grouping.by_answer @ centred
-        self.counts += np.bincount(answers, minlength=order)
-        self.squares += float(np.einsum("nc,nc->n", centred, centred).sum(dtype=np.float64))
+    def add_inputs(self, inputs: Ints, counted: Mask, logits: Array) -> None:
+        self.add(Grouping(self.frame, inputs[counted]), self._rows(logits, counted))
+
+    def add(self, grouping: Grouping, logits: Array) -> None:
+        xp, order, answers = self.on.xp, self.frame.group.order, grouping.answers
+        if not len(answers):
+            return
+        logits = self._rows(logits, grouping.inside)
+        logits = logits[:, :order] if self.classes is None else xp.take(logits, self.classes, axis=1)
+        logits = xp.log(xp.clip(logits, xp.finfo(logits.dtype).tiny, None)) if self.logarithms else logits
+        centred = logits - xp.mean(logits, axis=1, keepdims=True)
+        counts = np.bincount(answers, minlength=order)
+        self.sums += self._by_answer(centred, answers, counts)
+        self.counts += counts
+        self.squares += xp.sum(xp.vecdot(centred, centred), dtype=xp.float64)
         chosen = slice(None) if self.share >= 1 else self.rng.random(len(answers)) < self.share
-        self.kept.append((centred[chosen], self.frame.inputs(grouping.elements[chosen]), answers[chosen]))
+        self.kept.append((self._rows(centred, chosen), self.frame.inputs(grouping.elements[chosen]), answers[chosen]))
 
     def logits(self) -> Logits | None:
         """None if some answer never came up, or some logit is not finite."""
-        if not self.counts.all() or not np.isfinite(self.squares):
+        squares = float(self.on.get(self.squares)[0])
+        if not self.counts.all() or not np.isfinite(squares):
             return None
-        power = self.squares / (self.counts.sum() * self.frame.group.order)
-        kept, inputs, answers = (np.concatenate(column) for column in zip(*self.kept, strict=True))
-        return Logits(self.frame, self.sums / self.counts[:, None], float(power), kept, inputs, answers)
+        power = squares / (self.counts.sum() * self.frame.group.order)
+        blocks, inputs, answers = zip(*self.kept, strict=True)
+        by_answer, kept = self.on.get(self.sums) / self.counts[:, None], self.on.get(self.on.xp.concat(blocks))
+        return Logits(self.frame, by_answer, float(power), kept, np.concatenate(inputs), np.concatenate(answers))
+
+    def _rows(self, values: Array, chosen: Mask | np.bool_ | slice) -> Array:
+        if isinstance(chosen, slice) or chosen.all():
+            return values
+        return self.on.xp.take(values, self.on.put(np.flatnonzero(chosen)), axis=0)
+
+    def _by_answer(self, values: Array, answers: Ints, counts: Ints) -> Array:
+        """(order, order): the sum of the rows with each answer. They are dealt into layers of one row an answer."""
+        xp, ranked = self.on.xp, np.argsort(answers, kind="stable")
+        layers = np.full((counts.max(), len(counts)), len(answers))  # a gap reads a last row of zeros
+        layers[np.arange(len(answers)) - np.repeat(np.cumsum(counts) - counts, counts), answers[ranked]] = ranked
+        if layers.size > len(answers):
+            values = xp.concat([values, xp.zeros_like(values[:1, :])])
+        dealt = xp.reshape(xp.take(values, self.on.put(layers.ravel()), axis=0), (*layers.shape, -1))
+        return dealt[0, ...] if len(layers) == 1 else xp.sum(dealt, axis=0)
+
+
+def kept_share(frame: Frame, total: int) -> float:
+    """The chance that each of `total` inputs has its logits kept."""
+    return KEPT / (total * frame.group.order)
 
 
 def losses(logits: Values, labels: Ints) -> Floats:

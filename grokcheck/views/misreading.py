@@ -15,9 +15,9 @@ def refuse_wrong_classes(table: Table, classes: int) -> None:
     task, counted = table.task, table.counted
     if classes == task.p or table.correct[counted].all():
         return
-    answers = table.answers[counted]
+    answers = table.rough_answers[counted]
     shifts = np.unique(answers - table.labels[counted])
-    if len(shifts) == 1 and shifts[0] > 0 and not np.isnan(table.margin[counted]).any():
+    if len(shifts) == 1 and shifts[0] > 0 and not np.isnan(table.worst(counted)[1]):
         raise InputError(
             f"every answer is {shifts[0]} classes above the label; if residue 0 is not the first "
             "class, give its index with class_offset= (--class-offset)"
@@ -38,15 +38,15 @@ def hint(table: Table, train: Ints | None) -> str | None:
                 'every wrong input holds a zero, and none was trained on; if zero does not count, give domain="nonzero"'
             )
         return 'every wrong input holds a zero; if it was trained without them, give domain="nonzero"'
-    if other := task.other_fit(*table.inputs(table.counted).T, table.answers[table.counted]):
+    if other := task.other_fit(*table.inputs(table.counted).T, table.rough_answers[table.counted]):
         return f"it fits {other[0]} on {other[1]:.1%} of {task.noun}; is op = {task.op} right?"
-    if task.operands == 2 and task.frame and table.counted.all() and table.answers.max() < task.p:
+    if task.operands == 2 and task.frame and table.counted.all() and table.rough_answers.max() < task.p:
         return _another_order(table)
     return None
 
 
 def _another_order(table: Table) -> str | None:
-    task, answers = table.task, table.answers
+    task, answers = table.task, table.rough_answers
     if np.array_equal(answers, table.labels.T):
         return f"it computes {task.op} with the operands the other way round; give the transposed table as op"
     own = frame_of_table(answers)

@@ -12,8 +12,7 @@ from grokcheck.models.calls import require_same
 from grokcheck.models.model import Edit, Model, Site, TwoLayer, Values
 from grokcheck.networks.activations import ACTIVATIONS
 from grokcheck.networks.evaluation import Table, Tally
-from grokcheck.networks.mlp import BLOCK
-from grokcheck.support.backends import Array, Ints
+from grokcheck.support.backends import CPU_BLOCK, Array, Ints
 from grokcheck.support.progress import track
 from grokcheck.views.logits import KEPT, Logits, LogitSums
 from grokcheck.views.moments import Grouping, Moments, Sums
@@ -50,23 +49,24 @@ def run_pass(
     blocks = None if listed is not None or sites else model.sweep()
     tally = Tally(task, listed=listed) if blocks is None else Tally(task, model.on)
     watcher = _Watcher(frame, sites, outputs)
-    sums = LogitSums(frame, tally.labels.size, logarithms=model.gives_probabilities) if frame and logits else None
+    sums = None
+    if frame and logits:
+        sums = LogitSums(frame, tally.labels.size, logarithms=model.gives_probabilities, on=tally.on)
 
     def finished() -> Iterator[int]:
         for places, block in blocks or _called(model, tally, watcher):
             tally.add(places, block)
-            if sums or readers:
-                block = tally.on.get(block)
             if sums:
                 counts = tally.labels.ravel()[places] != UNDEFINED
-                kept = slice(None) if counts.all() else counts
-                is_grouped = blocks is None and counts.all()
-                sums.add(
-                    watcher.grouping if is_grouped else Grouping(sums.frame, tally.inputs(places)[kept]), block[kept]
-                )
+                if blocks is None and counts.all():
+                    sums.add(watcher.grouping, block)
+                else:
+                    sums.add_inputs(tally.inputs(places), counts, block)
+            if readers:
+                block = tally.on.get(block)
             for read in readers:
                 read(places, block)
-            yield from range(len(tally.targets[places]) // task.p)
+            yield from range(block.shape[0] // task.p)
 
     with np.errstate(all="ignore"):
         for _ in track(finished(), tally.labels.size // task.p, "Trying every input"):
@@ -87,7 +87,7 @@ class Comparison:
         network = self.recovered.network
         assert not isinstance(places, slice), "a module is fed in batches"
         a, b = np.unravel_index(places, self.labels.shape)
-        step = max(1, BLOCK // network.width)
+        step = max(1, CPU_BLOCK // network.width)
         for start in range(0, len(a) * self.agrees, step):
             part = slice(start, start + step)
             before = self.tables[0][a[part]]

@@ -10,6 +10,8 @@ import numpy as np
 
 from grokcheck.algebra.frame import Frame
 from grokcheck.algebra.task import Task
+from grokcheck.certificates.budget import Budget
+from grokcheck.certificates.certificate import fourier_budget
 from grokcheck.errors import InputError
 from grokcheck.models.binding import Bound
 from grokcheck.models.calls import same_logits
@@ -25,6 +27,7 @@ from grokcheck.views.logits import Logits
 from grokcheck.views.mechanism import Bench, Mechanism, leading
 from grokcheck.views.moments import Moments
 from grokcheck.views.passing import DRAWN, Comparison, Pass, Reader, run_pass
+from grokcheck.views.screened import screened_pass
 from grokcheck.views.split import Split
 from grokcheck.views.stand_in import StandIn
 from grokcheck.views.waves import Waves
@@ -142,6 +145,13 @@ class Subject:
         """Weights that were recovered from a module count only if they reproduce every logit."""
         found = self._claimed_two_layer
         return found if found and (found.exact or self._pass[1]) else Missing("needs a two-layer network")
+
+    @cached_property
+    def fourier_budget(self) -> Budget | str:
+        """What the Fourier bound gives for a two-layer network, or why it gives nothing."""
+        if (found := self._claimed_two_layer) is None:
+            return "needs a two-layer network"
+        return fourier_budget(found.exact or found.network, self.task, self.model.on)
 
     @cached_property
     def dominant_waves(self) -> weight_waves.Waves | Missing:
@@ -267,6 +277,10 @@ class Subject:
     @cached_property
     def _pass(self) -> tuple[Pass, bool]:
         """And whether it bore out a recovered network."""
+        if isinstance(self.model, Network) and not self.readers and not self._watched:
+            quick = screened_pass(self.model, lambda: self.fourier_budget, logits=self.with_logits)
+            if quick is not None:
+                return quick, True
         claimed = self._claimed_two_layer
         if self.model.epsilon is not None:
             _ = self._witness
