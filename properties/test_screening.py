@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from grokcheck import MLP, certify, check, construct, strategies
 from grokcheck.algebra.task import Task
+from grokcheck.certificates.trained import trained_budget
 from grokcheck.networks import quadratic, screening
 from grokcheck.networks.screening import Screen, ScreenedTable
+from grokcheck.support.backends import NUMPY
 from grokcheck.views import logits, screened
 from properties.referee import ACTIVATIONS, dense, exact_margins, fewer, precise_margins
 
@@ -150,3 +152,20 @@ def test_the_metrics_are_those_of_the_plain_pass(route, p, seed, op):
     assert np.array_equal(ours.logits.kept_inputs, theirs.logits.kept_inputs)
     assert np.array_equal(ours.logits.kept_answers, theirs.logits.kept_answers)
     np.testing.assert_allclose(ours.logits.kept, theirs.logits.kept, atol=1e-5 * np.abs(dense(network)).max())
+
+
+@given(
+    strategies.moduli(max_value=9),
+    strategies.seeds(),
+    st.integers(1, 3),
+    st.lists(st.booleans(), min_size=3, max_size=3),
+)
+def test_no_wrong_logit_is_above_its_ceiling(p, seed, width, impure):
+    """With so few neurons, and residuals in only some layers, each term of the bound has to do its own part."""
+    rng, waves = np.random.default_rng(seed), construct(p, width, seed=seed).to_mlp()
+    layers = (*np.hsplit(waves.w_in, 2), waves.w_out)
+    first, second, w_out = (x + noisy * rng.standard_normal(x.shape) for x, noisy in zip(layers, impure, strict=True))
+    network = MLP(np.hstack([first, second]), w_out - w_out.mean(axis=0), activation="square")
+    bound = trained_budget(network, Task(p), NUMPY)
+    wrong = np.where(np.arange(p) == Task(p).table[..., None], -np.inf, dense(network)).max(axis=2)
+    assert (wrong <= bound.ceilings + bound.costs["rounding"]).all()

@@ -19,7 +19,7 @@ from tests.helpers import perfect
 
 
 def test_the_fourier_route_never_enumerates(monkeypatch, grokked, memoriser):
-    monkeypatch.setattr(certificate, "evaluate", None)
+    monkeypatch.setattr(certificate, "search", None)
     for network in (grokked, construct(97, 4000)):
         found = certify(network)
         assert (found.status, found.method, found.witness) == ("proved", "fourier", None)
