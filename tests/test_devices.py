@@ -2,18 +2,21 @@
 
 import subprocess
 import sys
+from collections import Counter
+from dataclasses import replace
 
 import array_api_strict
 import numpy as np
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import grokcheck
 from grokcheck.models.calls import Numbering
 from grokcheck.models.probing import ONE_HOTS, Caller
-from grokcheck.support.backends import Backend
+from grokcheck.support.backends import GPU_BLOCK, NUMPY, Backend, backend, backend_beside
 from grokcheck.training.recipe import ACTIVATIONS, Recipe
 from grokcheck.training.stack import Stack
 from grokcheck.training.step import score
@@ -38,6 +41,37 @@ class OneDevice(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
+class Waits(TorchFunctionMode):
+    """Counts the calls that would make the host wait for a GPU."""
+
+    READS = frozenset(["numpy", "cpu", "item", "tolist", "nonzero", "__array__", "__bool__", "__float__", "__int__"])
+    count = 0
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        self.count += func.__name__ in self.READS
+        return func(*args, **(kwargs or {}))
+
+
+class Operations(TorchDispatchMode):
+    """Counts the operations by name, and notes the types that are multiplied."""
+
+    def __init__(self):
+        super().__init__()
+        self.counts, self.multiplied = Counter(), set()
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        self.counts[name := func.overloadpacket.__name__] += not func.is_view
+        if name in ("mm", "addmm", "bmm", "mv", "dot"):
+            self.multiplied.add(args[-1].dtype)
+        return func(*args, **(kwargs or {}))
+
+
+def counted(call):
+    with Waits() as waits, Operations() as operations:
+        result = call()
+    return result, waits.count, operations
+
+
 def test_the_stand_in_devices_do_refuse():
     with pytest.raises((ValueError, TypeError, RuntimeError)):
         ELSEWHERE.put(np.ones(2)) + array_api_strict.ones(2)
@@ -58,6 +92,49 @@ def test_checks(grokked):
         there, here = (grokcheck.check(model, device=x) for x in (ELSEWHERE, None))
         assert [x.value for x in there] == pytest.approx([x.value for x in here])
         assert there.provenance["device"] == "elsewhere"
+
+
+def test_the_host_seldom_waits_and_a_gpu_gets_few_blocks():
+    network, cpu = grokcheck.construct(210, 420).to_mlp(), backend("cpu")
+    here = grokcheck.check(network)
+    there, waits, operations = counted(lambda: grokcheck.check(network, device=replace(cpu, block=GPU_BLOCK)))
+    _, waits_in_small_blocks, small = counted(lambda: grokcheck.check(network, device=cpu))
+    assert [x.value for x in there] == pytest.approx([x.value for x in here])
+    assert there.metrics["restricted_loss"] == pytest.approx(here.metrics["restricted_loss"])
+    assert 0 < waits == waits_in_small_blocks <= 12
+    assert operations.counts.total() < 250 < small.counts.total() / 4
+    assert not operations.counts.keys() & {"_local_scalar_dense", "nonzero"}
+
+
+@pytest.mark.parametrize("activation", ["square", "relu"])
+def test_tf32_has_no_product_to_act_on(device, activation):
+    """It applies only to float32, which torch is never given for a network's verdict."""
+    network = grokcheck.construct(61, 305, activation=activation).to_mlp()
+    for call in (grokcheck.check, grokcheck.certify):
+        operations = counted(lambda call=call: call(network, device=device))[2]
+        assert operations.multiplied == (set() if device == "numpy" else {torch.float64})
+
+
+@pytest.mark.parametrize("run", ["grokked", "memoriser"])
+def test_a_modules_certificate_is_worked_out_on_its_device(request, device, run):
+    class Square(torch.nn.Module):
+        def forward(self, x):
+            return x * x
+
+    network = request.getfixturevalue(run).network
+    first, second = torch.nn.Linear(46, 128, bias=False), torch.nn.Linear(128, 23, bias=False)
+    first.weight.data, second.weight.data = (torch.tensor(x).float() for x in (network.w_in, network.w_out))
+    module, options = (
+        torch.nn.Sequential(first, Square(), second),
+        {"p": 23, "inputs": "one-hot", "select": "certificate"},
+    )
+    report, _, operations = counted(lambda: grokcheck.check(module, device=device, **options))
+    assert (torch.float64 in operations.multiplied) == (device != "numpy")
+    assert report["certificate.margin"].value == pytest.approx(grokcheck.certify(network).margin, abs=1e-4)
+
+
+def test_a_module_on_mps_is_certified_on_the_host():
+    assert backend_beside(torch.device("mps"), "mps") is backend_beside(torch.device("cpu"), None) is NUMPY
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

@@ -75,7 +75,7 @@ class Model(ABC):
 
     task: Task
     classes: int
-    on: Backend = NUMPY  # where `sweep` leaves its logits
+    on: Backend = NUMPY  # where `sweep` leaves its logits, and where a certificate is worked out
     sites: tuple[Site, ...] | None = None  # in the order in which they are computed; None if they cannot be seen
     lookups: Sequence[str] = ()  # where a table is indexed by several operands at once
     repeats = 192  # inputs that a user's code is asked again, after the pass

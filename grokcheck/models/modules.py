@@ -22,7 +22,7 @@ from grokcheck.models.tracing.embedding import Embedded
 from grokcheck.models.tracing.graph import Graph
 from grokcheck.models.tracing.sites import Traced, ends_in_softmax, find_sites
 from grokcheck.options import ModelOptions
-from grokcheck.support.backends import Floats, Ints, torch_device
+from grokcheck.support.backends import Floats, Ints, backend_beside, torch_device
 
 
 class Module(Model):
@@ -38,6 +38,7 @@ class Module(Model):
             self._attention = attention.find_attention(graph)
             self._traced = find_sites(graph)
             self._traced = self._reaching_the_answer(graph.batch)
+        self.on = backend_beside(self.caller.device, options.device)
         self.sites = tuple(traced.site for traced in self._traced)
 
     @contextlib.contextmanager

@@ -75,6 +75,14 @@ def backend(device: Device) -> Backend:
     return Backend(str(found), array_api_compat.torch, found, CPU_BLOCK if found.type == "cpu" else GPU_BLOCK)
 
 
+def backend_beside(module_device: "torch.device", asked: Device) -> Backend:
+    """For float64 work on a module's weights: its own GPU, or the device asked for. MPS has no float64."""
+    is_default = asked is None or asked == "numpy"
+    if module_device.type == "cuda" or (not is_default and module_device.type != "mps"):
+        return backend(module_device)
+    return NUMPY
+
+
 def torch_device(device: Device) -> "torch.device":
     import torch
 
