@@ -1,14 +1,11 @@
-"""Each built-in layout equals a forward pass that is written another way, and refuses what it cannot know."""
+"""Each built-in transformer equals a forward pass that is written another way, and refuses what it cannot know."""
 
 import argparse
 import dataclasses
-import itertools
 import json
 import math
 from pathlib import Path
 
-import msgpack
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -20,18 +17,7 @@ from grokcheck.models.loading import from_checkpoint
 from grokcheck.options import ModelOptions
 from grokcheck.readers.checkpoints import read_checkpoint
 from tests.helpers import logits_read, shaken
-
-P = 7
-TOKENS = torch.cartesian_prod(torch.arange(P), torch.arange(P), torch.tensor([P]))
-A, B = TOKENS[:, 0], TOKENS[:, 1]
-TASK = {"p": P, "inputs": "a b p"}
-
-
-def assert_reads_as(logits, file="m.pt", **options):
-    """Every pair has the margin that these logits give it."""
-    (ours,) = grokcheck.check(file, **options, metrics=False).sources.values()
-    (theirs,) = grokcheck.check(logits.detach().view(P, P, -1), metrics=False).sources.values()
-    np.testing.assert_allclose(ours.table.margin, theirs.table.margin, atol=1e-4 * logits.abs().max().item())
+from tests.layouts import GPT, TASK, TOKENS, A, B, P, assert_reads_as, nanogpt, weights
 
 
 class Encoder(nn.Module):
@@ -73,34 +59,6 @@ def test_all_that_is_undeclared_is_asked_for_at_once():
         grokcheck.check("m.pt", architecture="transformer", **TASK)
     with pytest.raises(InputError, match="--arg pool="):
         grokcheck.check("m.pt", architecture="transformer", inputs="a b")
-
-
-def nanogpt(bias=True, by_head=False):
-    """A state dict, and its logits at every position."""
-    torch.manual_seed(0)
-    state = {"transformer.wte.weight": torch.randn(P + 1, 12), "transformer.wpe.weight": torch.randn(6, 12)}
-
-    def layer(name, *shape):
-        weight = state[f"transformer.{name}.weight"] = torch.randn(shape) / 2
-        return weight, state.setdefault(f"transformer.{name}.bias", torch.randn(shape[0])) if bias else None
-
-    x = state["transformer.wte.weight"][TOKENS] + state["transformer.wpe.weight"][:3]
-    for block in ("h.0", "h.1"):
-        state[f"transformer.{block}.attn.bias"] = torch.ones(1, 1, 6, 6).tril()
-        qkv = F.linear(F.layer_norm(x, [12], *layer(f"{block}.ln_1", 12)), *layer(f"{block}.attn.c_attn", 36, 12))
-        qkv = (
-            qkv.view(-1, 3, 2, 3, 6).permute(3, 0, 2, 1, 4)
-            if by_head
-            else qkv.view(-1, 3, 3, 2, 6).permute(2, 0, 3, 1, 4)
-        )
-        mixed = F.scaled_dot_product_attention(*qkv, is_causal=True).transpose(1, 2).flatten(2)
-        x = x + F.linear(mixed, *layer(f"{block}.attn.c_proj", 12, 12))
-        hidden = F.linear(F.layer_norm(x, [12], *layer(f"{block}.ln_2", 12)), *layer(f"{block}.mlp.c_fc", 48, 12))
-        x = x + F.linear(F.gelu(hidden), *layer(f"{block}.mlp.c_proj", 12, 48))
-    return state, F.layer_norm(x, [12], *layer("ln_f", 12)) @ state["transformer.wte.weight"].T
-
-
-GPT = {"architecture": "nanogpt", **TASK}
 
 
 @pytest.mark.parametrize(
@@ -244,210 +202,3 @@ def test_a_checkpoint_that_was_read_becomes_a_model_without_its_file():
     Path("m.pt").unlink()
     module = from_checkpoint(checkpoint, ModelOptions(**GPT)).model
     torch.testing.assert_close(module(TOKENS), logits[:, -1], atol=1e-4, rtol=1e-4)
-
-
-def weights(**shapes):
-    torch.manual_seed(0)
-    state = {name.replace("__", "."): torch.randn(shape) for name, shape in shapes.items()}
-    torch.save(state, "m.pt")
-    return state.values()
-
-
-@pytest.mark.parametrize("names", [("W_x", "W_y"), ("embed1__weight", "embed2__weight"), ("emb_a", "emb_b")])
-@pytest.mark.parametrize("joined", [5, 10])
-def test_an_embedding_for_each_operand(names, joined):
-    y, x, w, u = weights(**dict.fromkeys(reversed(names), (P, 5)), W=(joined, 20), W_U=(20, P))
-    assert_reads_as(
-        (x[A] + y[B] if joined == 5 else torch.cat([x[A], y[B]], 1)).matmul(w).relu() @ u, activation="relu"
-    )
-
-
-@pytest.mark.parametrize("tables", [("tok_emb", "pos_emb"), ("W_x",)], ids=["positions", "recurrent"])
-def test_other_tables_are_not_the_operands_embeddings(tables):
-    weights(**dict.fromkeys(tables, (P, 5)), W_h=(5, 5), W_out=(5, P))
-    with pytest.raises(InputError, match="two weight matrices"):
-        grokcheck.check("m.pt", activation="relu")
-
-
-@pytest.mark.parametrize("classes", [P, P + 1])
-def test_a_spare_token(classes):
-    table, w, u = weights(embed__weight=(P + 1, 5), fc1__weight=(20, 10), fc2__weight=(classes, 20))
-    assert_reads_as(
-        F.silu(table[TOKENS[:, :2]].flatten(1) @ w.T) @ u.T, activation="silu", p=P if classes > P else None
-    )
-    table, w, b, u = weights(embed__weight=(P + 1, 5), fc1__weight=(20, 15), fc1__bias=20, fc2__weight=(classes, 20))
-    assert_reads_as((table[TOKENS].flatten(1) @ w.T + b).relu() @ u.T, activation="relu", inputs="a b p")
-    w, u = weights(fc1__weight=(20, 2 * P + 2), fc2__weight=(classes, 20))
-    assert_reads_as(
-        (F.one_hot(TOKENS[:, :2], P + 1).flatten(1).float() @ w.T) ** 2 @ u.T, activation="square", p=P, inputs="a b"
-    )
-
-
-@pytest.mark.parametrize(("join", "scale", "biases"), [("sum", 1, 1), ("mean", 0.5, 1), ("after", 1, 2)])
-def test_a_deep_perceptron(join, scale, biases):
-    table, u, w2, w1, b1 = weights(embed=(P, 5), out__weight=(P, 9), l10__weight=(9, 9), l9__weight=(9, 5), l9__bias=9)
-    logits = ((scale * (table[A] + table[B]) @ w1.T + biases * b1).tanh() @ w2.T).tanh() @ u.T
-    assert_reads_as(logits, architecture="deep-mlp", activation="tanh", arguments={"join": join})
-
-
-def test_flaxs_msgpack():
-    table, w, b, u = (x.numpy() for x in weights(table=(P, 5), w=(10, 10), b=10, u=(10, P)))
-    tree = {"Embed_0": {"embedding": table}, "Dense_0": {"kernel": w, "bias": b}, "Dense_1": {"kernel": u}}
-    packed = msgpack.packb(
-        {"step": 5, "params": tree, "opt_state": {"0": {"mu": tree}}},
-        default=lambda x: msgpack.ExtType(1, msgpack.packb((x.shape, x.dtype.name, x.tobytes()))),
-    )
-    Path("checkpoint_5").write_bytes(packed)
-    logits = np.maximum(np.c_[table[A], table[B]] @ w + b, 0) @ u
-    assert_reads_as(torch.tensor(logits), "checkpoint_5", activation="relu")
-    Path("checkpoint_5").write_bytes(packed[:-9])
-    with pytest.raises(InputError, match="truncated"):
-        grokcheck.check("checkpoint_5", activation="relu")
-
-
-OWN = """
-from dataclasses import dataclass
-from torch import nn
-
-class Net(nn.Module):
-    def __init__(self, p, width, power=1, tag=None):
-        super().__init__()
-        self.a, self.b = nn.Linear(p, width, bias=False), nn.Linear(p, width, bias=False)
-        self.out, self.power = nn.Linear(width, p, bias=False), power
-    def forward(self, one_hot_a, one_hot_b):
-        return self.out((self.a(one_hot_a) + self.b(one_hot_b)) ** self.power)
-
-@dataclass
-class NetConfig:
-    p: int = 5
-    width: int = 3
-    power: int = 1
-
-class Configured(Net):
-    def __init__(self, config):
-        super().__init__(config.p, config.width, config.power)
-
-def from_dict(cfg: dict):
-    return Net(cfg["p"], cfg["width"], cfg["power"])
-"""
-
-
-@pytest.fixture
-def own(grokked):
-    """The state of a right network, for the classes in own.py."""
-    Path("own.py").write_text(OWN)
-    arrays = (*np.hsplit(grokked.network.w_in, 2), grokked.network.w_out)
-    return {f"{name}.weight": torch.tensor(x) for name, x in zip(("a", "b", "out"), arrays, strict=True)}
-
-
-@pytest.mark.parametrize("name", ["Net", "Configured", "from_dict"])
-def test_a_class_takes_its_arguments_from_flags_or_from_the_file(own, cli, name):
-    command = "check", "m.pt", "--model", f"own.py:{name}", "--p", 23, "--inputs", "one-hot"
-    torch.save(own, "m.pt")
-    assert cli(*command).status == 2
-    assert cli(*command, "--arg", "width=128", "--arg", "power=2").status == 0
-    torch.save({"model": own, "config": {"width": 128, "power": 2, "device": "cuda", "lr": 0.1}}, "m.pt")
-    assert cli(*command).status == 0
-    assert cli(*command, "--arg", "power=1").status == 1
-
-
-def test_arguments_are_typed_and_never_run(own, cli):
-    command = "check", "--model", "own.py:Net", "--p", 5, "--inputs", "one-hot", "--arg", "width=4"
-    values = {"1e-3": 0.001, "false": False, "None": None, "relu": "relu", "'7'": "7", "(1, 2)": "(1, 2)", "a=b": "a=b"}
-    for text, value in (values | {"open('ran','w')": "open('ran','w')"}).items():
-        cli(*command, "--arg", f"tag={text}", "--json", "r.json")
-        assert grokcheck.load_report("r.json").provenance["arguments"] == {"width": 4, "tag": value}
-    assert not Path("ran").exists()
-    for text, message in (("tag", "KEY=VALUE"), ("width=5", "twice"), ("powr=2", "did you mean 'power'")):
-        assert message in cli(*command, "--arg", text).err
-
-
-def test_a_project_gives_heads_and_arguments(own, cli):
-    torch.save(own, "m.pt")
-    torch.save(nanogpt()[0], "gpt.pt")
-    entry = "[[tool.grokcheck.models]]\nfile = '{}'\np = {}\ninputs = '{}'\n"
-    Path("pyproject.toml").write_text(
-        entry.format("m.pt", 23, "one-hot")
-        + "model = 'own.py:Net'\narguments = { width = 128, power = 2 }\n"
-        + entry.format("gpt.pt", P, "a b p")
-        + "architecture = 'nanogpt'\nheads = 2\n"
-    )
-    assert {result.subject for result in grokcheck.check_project().failures} == {"gpt.pt"}
-
-
-def test_a_vocabulary_from_the_command_line(grokked, cli):
-    order = sorted(range(23), key=str)
-    w_in = np.hstack([half[:, order] for half in np.hsplit(grokked.network.w_in, 2)])
-    np.savez("m.npz", W1=w_in, W2=grokked.network.w_out[order])
-    Path("v.json").write_text(json.dumps(dict(zip(map(str, order), itertools.count()))))
-    command = "check", "m.npz", "--activation", "square", "--p", 23
-    assert (cli(*command).status, cli(*command, "--vocabulary", "v.json").status) == (1, 0)
-
-
-def sequential():
-    return shaken(nn.Sequential(nn.Embedding(P, 5), nn.Flatten(), nn.Linear(10, 16), nn.ReLU(), nn.Linear(16, P)))
-
-
-def test_an_embedding_is_known_by_its_shape():
-    torch.save(sequential().state_dict(), "m.pt")
-    assert_reads_as(sequential()(TOKENS[:, :2]), activation="relu")
-
-
-@pytest.mark.parametrize("config", [{"use_residual": True}, {"layer_norm": True}, {"output_scale": 0.1}])
-def test_a_perceptron_with_a_stored_switch_is_refused(config):
-    torch.save({"model": sequential().state_dict(), "config": config}, "m.pt")
-    with pytest.raises(InputError, match="no built-in perceptron"):
-        grokcheck.check("m.pt", activation="relu")
-
-
-def test_switches_that_change_nothing_are_passed_over():
-    state, logits = nanogpt()[0], []
-    for config in ({}, {"use_residual": True, "use_parallel_residual": False, "resid_pdrop": 0, "flash_attn": False}):
-        torch.save({"model": state, "config": config}, "m.pt")
-        logits.append(logits_read("m.pt", TOKENS, **GPT | {"heads": 2}))
-    assert torch.equal(*logits)
-
-
-@pytest.mark.parametrize(
-    ("config", "advice"),
-    [
-        ({"op": "a*b"}, '--op "a*b"'),
-        ({"operation": "multiply"}, '--op "a*b"'),
-        ({"task": "modular_division"}, '--op "a/b"'),
-        ({"math_operator": "-"}, '--op "a-b"'),
-        ({"operation": "(x^2 + y) mod 97"}, '--op "a^2+b"'),
-        ({"group": "s5"}, '--op "S5"'),
-        ({"fn_name": "add_squares"}, "--op, as an expression"),
-        *(({"op": name}, None) for name in ("+", "add", "mod_add", "x + y", "(a+b) % p", "Modular addition")),
-        ({"task": "grokking", "optimizer": "adamw"}, None),
-    ],
-)
-def test_a_stored_operation_is_not_checked_as_addition(config, advice, cli):
-    torch.save({"model": sequential().state_dict(), "config": config}, "m.pt")
-    done = cli("check", "m.pt", "--activation", "relu", "--select", "accuracy")
-    assert done.status == (2 if advice else 1)
-    assert (advice or "op a+b") in done.err + done.out
-    given = {"op": "a*b", "select": "accuracy", "arguments": {"config": False}}
-    assert grokcheck.check("m.pt", activation="relu", **given).provenance["op"] == "a*b"
-
-
-@pytest.mark.parametrize(
-    ("config", "op", "refused"),
-    [
-        ({"op": "a*b"}, "a+b", True),
-        ({"task": "modular_addition"}, "a-b", True),
-        ({"op": "x - y"}, "b-a", True),
-        ({"group": "S5"}, "a+b", True),
-        ({"op": "a+b+c"}, "a+b", True),
-        ({"op": "(x + y)^2"}, "a^2 + 2*a*b + b^2", False),
-        ({"operation": "multiply"}, "b*a", False),
-        ({"operation": "subtract"}, "b-a", False),
-        ({"op": "add", "task": "mod_div"}, "a/b", False),
-        ({"fn_name": "add_squares"}, "a^2+b^2", False),
-    ],
-    ids=str,
-)
-def test_a_given_operation_is_held_to_the_stored_one(config, op, refused, cli):
-    torch.save({"model": sequential().state_dict(), "config": config}, "m.pt")
-    done = cli("check", "m.pt", "--activation", "relu", "--select", "accuracy", "--op", op)
-    assert (done.status, f"but op is {op}" in done.err) == (2 if refused else 1, refused)

@@ -14,39 +14,26 @@ import torch
 
 from grokcheck import InputError, audit_curves, check_project
 from grokcheck.readers.logs import read_log, read_logs
-
-STEPS = np.arange(0, 3001, 50)
-
-
-def curves(seed=0, generalise=1500):
-    """Steps, two accuracies and two losses, with noise of their own."""
-    noise = np.random.default_rng(seed).uniform(0.01, 0.05, (2, len(STEPS)))
-    train, test = np.where([STEPS >= 200, generalise <= STEPS], 1.0, noise).round(4)
-    return STEPS, train, test, (4.6 * (1.0001 - train)).round(6), (4.6 * (1.0001 - test)).round(6)
-
-
-def rows(**options):
-    return list(zip(*(column.tolist() for column in curves(**options)), strict=True))
-
-
-def columns(**options):
-    names = ("step", "train_acc", "test_acc", "train_loss", "test_loss")
-    return {name: column.tolist() for name, column in zip(names, curves(**options), strict=True)}
-
-
-def records(**options):
-    return [dict(zip(columns(), row, strict=True)) for row in rows(**options)]
-
-
-def lines(form, of=None):
-    fields = (dict(zip("sxylm", row, strict=True)) for row in (rows() if of is None else of))
-    return "".join(form.format(**row, X=100 * row["x"], Y=100 * row["y"]) + "\n" for row in fields)
-
-
-def write(content, name="log"):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text(content if isinstance(content, str) else json.dumps(content))
-    return name
+from tests.logs import (
+    BAD,
+    BOTH,
+    GOOD,
+    HEADER,
+    ROW,
+    STEPS,
+    L,
+    M,
+    S,
+    X,
+    Y,
+    columns,
+    curves,
+    lines,
+    outcomes,
+    records,
+    rows,
+    write,
+)
 
 
 def assert_clean(log, steps=STEPS):
@@ -57,12 +44,6 @@ def assert_clean(log, steps=STEPS):
     assert log.diverged_at is None
 
 
-def outcomes(*logs, **options):
-    return {x.subject: x.value for x in audit_curves(*logs, **options) if x.id == "curve.outcome"}
-
-
-HEADER, ROW = "step,train_acc,test_acc,train_loss,test_loss\n", "{s},{x},{y},{l},{m}"
-S, X, Y, L, M = columns().values()
 TEXTS = {
     "keras": "epoch,accuracy,loss,val_accuracy,val_loss\n" + lines("{s},{x},{l},{y},{m}"),
     "lightning": "epoch,step,train_acc_step,train_acc_epoch,val_acc\n" + lines("0,{s},0.5,,\n0,{s},,,{y}\n0,{s},,{x},"),
@@ -262,43 +243,6 @@ def test_training_logged_at_every_step():
     assert (log.train.first(0.99), log.held_out.first(0.99)) == (170, 1500)
 
 
-GOOD, BAD = {"seed": 1}, {"seed": 2, "generalise": 9000}
-BOTH = [row for pair in zip(rows(**GOOD), rows(**BAD), strict=True) for row in pair]
-SEVERAL = {
-    "seed=1 seed=2": "seed," + HEADER + lines("1," + ROW, rows(**GOOD)) + lines("2," + ROW, rows(**BAD)),
-    "wd=1 wd=0": "wd," + HEADER + "".join(f"{1 - at % 2}," + lines(ROW, [row]) for at, row in enumerate(BOTH)),
-    "run=a run=b": "run," + HEADER + lines("a," + ROW, rows(**GOOD)[::2]) + lines("b," + ROW, rows(**BAD)[1::2]),
-    "1 2": HEADER + lines(ROW, rows(**GOOD)[::2] + rows(**BAD)[1::2]),
-    "seed=3 seed=4": "".join(
-        f"=== Seed {seed} ===\n" + lines("step {s} train_acc {x} test_acc {y}", rows(**run))
-        for seed, run in ((3, GOOD), (4, BAD))
-    ),
-    "sun-1 sky-2": "Step,sun-1 - train_acc,sun-1 - test_acc,sky-2 - train_acc,sky-2 - test_acc\n"
-    + "".join(f"{a[0]},{a[1]},{a[2]},{b[1]},{b[2]}\n" for a, b in zip(rows(**GOOD), rows(**BAD), strict=True)),
-    "adam sgd": {"runs": {"adam": columns(**GOOD), "sgd": {"history": records(**BAD)}}},
-    "seed=7 seed=8": [{"seed": 7, "test_acc": 1, "train_acc": 1, "log": records(**GOOD)}, {"seed": 8} | columns(**BAD)],
-    "0 1": {"steps": S} | {name: [columns(**run)[name] for run in (GOOD, BAD)] for name in ("train_acc", "test_acc")},
-    "muon lion": {"step": S}
-    | {
-        f"{name}_{key}": columns(**run)[key]
-        for name, run in (("muon", GOOD), ("lion", BAD))
-        for key in list(columns())[1:]
-    },
-}
-
-
-@pytest.mark.parametrize("names", SEVERAL)
-def test_each_of_several_runs_has_its_own_verdict(names):
-    good, bad = names.split()
-    file = write(SEVERAL[names])
-    assert outcomes(file) == {f"log:{good}": "grokked", f"log:{bad}": "memorised"}
-    assert audit_curves(file)["curve.rate"].value == 0.5
-    assert audit_curves(file, run=good.split("=")[-1])
-    assert not audit_curves(file, run=bad)
-    with pytest.raises(InputError, match=f"no run 'other'; it holds {good}, {bad}"):
-        audit_curves(file, run="other")
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -361,92 +305,6 @@ def test_options_are_flags_and_project_keys(cli):
     assert check_project(write(entry, "pyproject.toml"))
 
 
-@pytest.mark.parametrize(
-    ("tail", "outcome"),
-    [
-        (["nan,nan,nan,nan"] * 90, "diverged"),
-        (["nan,nan,nan,nan"], "diverged"),
-        ([",,,"], "diverged"),
-        (["1,1,nan,0.1"], "diverged"),
-        (["1,1,inf,inf"], "diverged"),
-        (["0.01,0.01,,"] * 3, "diverged"),
-        (["1,nan,0.1,0.1"] * 3, "diverged"),
-        (["1,,0.1,"], "grokked"),
-        ([",1,,0.1"], "grokked"),
-        (["1,1,nan,nan", "1,1,0.1,0.1"], "grokked"),
-    ],
-)
-def test_a_log_that_goes_nan_has_diverged(tail, outcome):
-    text = HEADER + lines(ROW) + "".join(f"{3001 + at},{cells}\n" for at, cells in enumerate(tail))
-    report = audit_curves(write(text))
-    assert (report["curve.outcome"].value, report.passed) == (outcome, outcome == "grokked")
-
-
-def test_nan_in_other_forms_and_as_a_filler():
-    printed = lines("step {s} loss {l} train_acc {x} test_acc {y}") + "step 3001 loss nan train_acc 1 test_acc 1\n"
-    assert outcomes(write(printed)) == {"log": "diverged"}
-    assert outcomes(write([*records(), {"step": 3001, "train_loss": float("nan")}])) == {"log": "diverged"}
-    sparse = columns() | {"test_acc": np.where(np.arange(len(S)) % 7, np.nan, Y)}
-    assert outcomes(sparse) == {"run 1": "grokked"}
-
-
-def test_one_run_is_never_counted_twice():
-    original = write(HEADER + lines(ROW), "a.csv")
-    np.savez("no-steps.npz", train_acc=np.float32(X), test_acc=np.float32(Y))
-    same = [
-        write(HEADER + lines(ROW), "copy.csv"),
-        write(records(), "rows.json"),
-        write(HEADER + lines(ROW, rows()[:3]), "start.csv"),
-        write(HEADER + lines(ROW, rows()[20:]), "end.csv"),
-        write(HEADER + lines(ROW, rows()[::3]), "thinned.csv"),
-        write(lines("step {s} train_acc {X:.1f}% test_acc {Y:.1f}%"), "rounded.log"),
-        write("seed," + HEADER + lines("5," + ROW), "labelled.csv"),
-        "no-steps.npz",
-        columns(),
-    ]
-    for copy in same:
-        with pytest.raises(InputError, match=r"a\.csv and .* would count one run twice"):
-            audit_curves(original, columns(seed=9), copy)
-    for twice in ([same[-1]] * 2, [write({"seed0": columns(), "seed1": columns()})]):
-        with pytest.raises(InputError, match="twice"):
-            audit_curves(*twice)
-
-
-def test_coarse_repeats_in_one_file_do_not_make_a_rate():
-    coarse = {"step": [0, 10, 100, 1000], "train_acc": [0, 1, 1, 1], "test_acc": [0, 0, 0.1, 1]}
-    assert outcomes(write([coarse] * 6)) == {"log": "grokked"}
-    with pytest.raises(InputError, match="twice"):
-        audit_curves(write([coarse, {name: column[:3] for name, column in coarse.items()}]))
-
-
-def test_runs_that_only_look_alike_are_kept():
-    coarse = {"step": [0, 10, 100, 1000], "train_acc": [0, 1, 1, 1], "test_acc": [0, 0, 0.1, 1]}
-    forked = [*records()[:25], *records(seed=1)[25:]]
-    for alike in (
-        [columns(seed=seed) for seed in range(40)],
-        [records(), forked],
-        [coarse, coarse | {"step": [0, 10, 100, 2000]}, coarse | {"test_acc": [0, 0, 0.1001, 1]}],
-        [coarse | {"train_loss": [4, 1, 0.1, x]} for x in (0.01, 0.011)],
-        [coarse | {"seed": [seed] * 4} for seed in range(3)],
-    ):
-        assert audit_curves(*alike)["curve.rate"].witness["runs"] == len(alike)
-
-
-def test_losses_alone_are_labelled_as_that():
-    only = {name: columns()[name] for name in ("step", "train_loss", "test_loss")}
-    report = audit_curves(only)
-    assert [report[f"curve.{x}"].value for x in ("outcome", "fit-step", "generalise-step")] == ["grokked", 200, 1500]
-    assert "losses alone" in report["curve.outcome"].message
-    assert outcomes(only | {"test_loss": columns(**BAD)["test_loss"]}) == {"run 1": "memorised"}
-    assert outcomes(only | {"train_loss": np.full(len(S), 1 / 97), "test_loss": np.full(len(S), 1 / 97)}) == {
-        "run 1": "unfitted"
-    }
-    near_zero_output = only | {"test_loss": np.maximum(M, 1 / 97)}
-    unshown = audit_curves(near_zero_output, p=97)
-    assert (unshown.exit_status, unshown["curve.outcome"].message[:23]) == (1, "not shown to be grokked")
-    assert "judged on training loss" in audit_curves(only | {"eval_accuracy": Y})["curve.outcome"].message
-
-
 def test_public_logs_from_the_command_line(public, cli):
     for entry in json.loads((public / "logs/index.json").read_text())["logs"]:
         flags = ("--columns", "1,2,3") if "--columns" in entry["form"] else ()
@@ -459,135 +317,9 @@ def test_public_logs_from_the_command_line(public, cli):
         ]
 
 
-def test_a_report_draws_each_run_of_losses_alone(cli):
-    only = ("step", "train_loss", "test_loss")
-    write({f"seed{seed}": {name: columns(seed=seed)[name] for name in only} for seed in (0, 1)})
-    assert cli("audit-curves", "log", "--report", "r.tex").status == 0
-    assert Path("r.tex").read_text().count("The logged curves") == 2
-
-
-SHORT = "step,train_acc,test_acc\n0,0,0\n100,1,.1\n200,1,.3\n300,1,1\n"
-
-
-@pytest.mark.parametrize(
-    ("tail", "outcome"),
-    [
-        ("400,1,nan\n", "diverged"),
-        ("400,1,\n", "diverged"),
-        ("400,nan,1\n", "diverged"),
-        ("nan,nan,nan\n", "diverged"),
-        ("nan,nan,nan\n" * 2, "diverged"),
-        ("350,1,nan\n", "grokked"),
-        (",,\n" * 2, "grokked"),
-    ],
-)
-def test_an_evaluation_that_was_due_is_missed(tail, outcome):
-    assert outcomes(write(SHORT + tail)) == {"log": outcome}
-
-
-@pytest.mark.parametrize("header", ["train_acc,test_acc\n", "# train_acc,test_acc\n"])
-def test_two_logs_with_no_steps_are_not_read_as_one(header):
-    with pytest.raises(InputError, match="line 6 repeats the header"):
-        audit_curves(write(header + "0,0\n1,.1\n1,.1\n1,.1\n" + header + "0,0\n1,1\n"))
-    assert audit_curves(write(header * 2 + "0,0\n1,.1\n1,.1\n1,1\n" + header))
-
-
-@pytest.mark.parametrize("form", ["%.6g", "%.4g", "%.3g", "%.2e", "%.4f", "%.18e"])
-@pytest.mark.parametrize("width", [3, 5])
-def test_an_export_of_a_run_is_that_run(grokked, form, width):
-    names = ["step", "train_acc", "test_acc", "train_loss", "test_loss"][:width]
-    table = np.transpose([grokked.history[name] for name in names])
-    moved = [np.c_[steps, table[:, 1:]] for steps in (table[:, 0] + 1, table[:, 0] // 10)]
-    thinned = [x[start::3] for x in (table, *moved) for start in (0, 2)] if width == 5 or form == "%.6g" else []
-    for copy in (table, *moved, *thinned):
-        np.savetxt("copy.csv", copy, form, ",", header=",".join(names))
-        with pytest.raises(InputError, match="one run twice"):
-            audit_curves(grokked, "copy.csv")
-
-
-def test_seeds_logged_at_other_intervals_are_other_runs():
-    logs = [records(seed=seed)[:: 1 + seed % 3] for seed in range(30)]
-    assert audit_curves(*logs)["curve.rate"].witness["runs"] == 30
-
-
 def test_logs_and_columns_may_be_generators():
     for seed in (0, 1):
         write(columns(seed=seed), f"{seed}.json")
     report = audit_curves(Path().glob("*.json"), accept=iter(["grokked"]))
     assert report["curve.rate"].witness["accepted"] == 2
     assert outcomes(columns() | {"train_loss": iter([*L[:-3], *[np.nan] * 3])}) == {"run 1": "diverged"}
-
-
-def test_a_runs_modulus_is_its_own(grokked):
-    assert audit_curves(grokked, p=23)
-    with pytest.raises(InputError, match="p = 23, not 7"):
-        audit_curves(grokked.save("run.safetensors"), p=7)
-
-
-PRINTED = "step {s} train_acc={x} test_acc={y}"
-COLLAPSED = rows()[:50] + [(s, x, 0.1, *losses) for s, x, _, *losses in rows()[50:]]
-
-
-@pytest.mark.parametrize(
-    ("logged", "closing", "outcome"),
-    [
-        (COLLAPSED, "Grokked at step 1500 (train_acc=1.000, test_acc=1.000)", "collapsed"),
-        (rows(), "Memorized at step 200 (train_acc=1.000, test_acc=0.020)", "grokked"),
-        (rows(), "Grokking at step 1500 (test_acc=1.000)\nMemorization at step 200 (train_acc=1.000)", "grokked"),
-        (rows(**BAD), "Stopped at step 3001: did not reach test_acc 0.99", "memorised"),
-        (rows(**BAD), "step 3001: test_acc 0.99 was not reached", "memorised"),
-        (rows(**BAD), "step 3001: test_acc >= 0.99", "memorised"),
-    ],
-)
-def test_prose_is_no_measurement(logged, closing, outcome):
-    result = audit_curves(write(lines(PRINTED, logged) + closing + "\n"))["curve.outcome"]
-    assert result.value == outcome
-    assert "regular lines: line 62" in result.message
-    assert [series.steps.tolist() for series in read_log("log").curves[:2]] == [S, S]
-
-
-def test_nan_counts_in_any_wording():
-    assert outcomes(write(lines(PRINTED) + "Gave up at step 3050: train_acc=nan test_acc=nan\n")) == {"log": "diverged"}
-
-
-@pytest.mark.parametrize(
-    ("again", "outcome", "note"),
-    [
-        (rows()[30:31], "collapsed", "a lone row for step 1500, after step 3000"),
-        (rows()[30:40], "grokked", "resumed at step 1500: the earlier rows from there to step 3000 are dropped"),
-    ],
-)
-def test_rows_that_do_not_count_are_reported(again, outcome, note):
-    result = audit_curves(write(HEADER + lines(ROW, COLLAPSED + again)))["curve.outcome"]
-    assert result.value == outcome
-    assert note in result.message
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "epoch,train_loss,val_loss,accuracy\n" + lines("{s},{l},{m},{y}"),
-        lines("Epoch {s}, Train Loss: {l}, Val Loss: {m}, Accuracy: {Y:.2f}%"),
-    ],
-)
-def test_an_accuracy_of_no_split_is_asked_about(content, cli):
-    assert "may be training or held-out accuracy; choose with --columns" in cli("audit-curves", write(content)).err
-    done = cli("audit-curves", "log", "--columns", "epoch,train_loss,accuracy")
-    assert done.status == 0
-    assert done.out.lower().replace("_", " ").startswith("columns accuracy, train loss")
-
-
-def test_one_final_accuracy_is_no_training_curve():
-    with pytest.raises(InputError, match="no held-out accuracy"):
-        read_logs(write("step,accuracy,test_loss\n0,,3\n10,,1\n20,0.9,0.01\n"))
-
-
-def test_a_gap_in_the_log_is_not_called_no_delay():
-    log = {"step": [0, 500, 10500, 20000], "train_acc": [0, 1, 1, 1], "test_acc": [0, 0.03, 1, 1]}
-    result = audit_curves(log)["curve.outcome"]
-    assert (result.status, result.value) == ("fail", "unresolved")
-    assert "a delay could hide between steps 500 and 10500" in result.message
-    assert not audit_curves(log, accept="immediate")
-    assert audit_curves(log, accept="immediate", min_rate=0)["curve.rate"].value == 0
-    assert audit_curves(log, accept=["grokked", "immediate"])
-    assert "no delay is shown" in audit_curves(log | {"step": [0, 500, 600, 700]})["curve.outcome"].message
