@@ -13,7 +13,7 @@ from pathlib import Path
 import grokcheck
 from benchmarks import zoo
 from benchmarks.zoo.specimen import Specimen
-from grokcheck.checks.curves import exact_interval
+from grokcheck.statistics.rates import exact_interval
 
 FALSE_FAILURES = 0.01  # the goal; for false passes it is none
 

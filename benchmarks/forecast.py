@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.zoo.courses import MOMENTS, Course, Settings, course
-from grokcheck.checks.curves import exact_interval
+from grokcheck.statistics.rates import exact_interval
 from grokcheck.support.backends import Floats
 
 RUNS = {"two-layer": 400, "transformer": 210}

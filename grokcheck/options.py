@@ -45,8 +45,8 @@ class TaskOptions:
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
         names = [option.name for option in fields(cls)]
-        for name in keywords.keys() - names:
-            raise unknown("option", name, names)
+        if strange := [name for name in keywords if name not in names]:
+            raise unknown("option", strange[0], names)
         return cls(**keywords)
 
     @classmethod

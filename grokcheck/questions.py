@@ -44,8 +44,8 @@ def _right(found: dict[str, "Result"]) -> Answer:
         return Answer(question, "not examined", _why_not(found, _RIGHT))
     if passed[0].id == "accuracy.table" and passed[0].value != 1:
         return Answer(question, "shown", f"only to your limit; {_first_line(passed[0])}.")
-    proof = ", and a certificate proves it" * (len(passed) > 1 and passed[-1].id == "certificate.margin")
-    sample = ", which is a sample" * (passed[0].evidence == "sampled")
+    proof = ", and a certificate proves it" if len(passed) > 1 and passed[-1].id == "certificate.margin" else ""
+    sample = ", which is a sample" if passed[0].evidence == "sampled" else ""
     return Answer(question, "shown", f"{_first_line(passed[0])}{sample}{proof}.")
 
 
@@ -57,7 +57,7 @@ def _generalised(found: dict[str, "Result"]) -> Answer:
             return Answer(question, "not examined", reason)
         return Answer(question, "refuted", f"{_first_line(against[0])}{_waived(against)}.")
     if passed := [found[id] for id in _GENERALISED if id in found and found[id].status == "pass"]:
-        lowered = "only to your limit; " * any(result.value != 1 for result in passed)
+        lowered = "only to your limit; " if any(result.value != 1 for result in passed) else ""
         return Answer(question, "shown", f"{lowered}{', and '.join(map(_first_line, passed))}.")
     return Answer(question, "not examined", _why_not(found, _GENERALISED))
 
@@ -82,7 +82,7 @@ def _against(found: dict[str, "Result"], ids: Sequence[str]) -> list["Result"]:
 
 
 def _waived(against: Sequence["Result"]) -> str:
-    return " (waived)" * all(result.status == "waived" for result in against)
+    return " (waived)" if all(result.status == "waived" for result in against) else ""
 
 
 def _why_not(found: dict[str, "Result"], ids: Sequence[str]) -> str:

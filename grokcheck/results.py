@@ -11,6 +11,7 @@ from grokcheck import questions
 
 if TYPE_CHECKING:
     from grokcheck.reports.explanation import Explanation
+    from grokcheck.theory.derivation import Derivation
 
 
 class Status(StrEnum):
@@ -61,6 +62,8 @@ class Report:
     # For the report of `explain`: what it found, as data that is saved, and as the object that figures need.
     details: dict[str, Any] = field(default_factory=dict)
     explanation: "Explanation | None" = field(default=None, compare=False)
+    # For the report of `derive`: the theorems, which LaTeX prints in place of the results.
+    derivation: "Derivation | None" = field(default=None, compare=False)
 
     def fails(self, result: Result) -> bool:
         return result.status in (Status.FAIL, Status.ERROR) or (self.strict and result.status == Status.UNDECIDED)
@@ -136,7 +139,9 @@ class Report:
         """The answers in words, a line each, under their subject's name where there are several."""
         several, lines = len(self.by_subject()) > 1, []
         for subject, answers in self.answers.items():
-            lines += [subject] * (several and bool(subject)) + ["  " * several + str(answer) for answer in answers]
+            if several and subject:
+                lines.append(subject)
+            lines += [f"  {answer}" if several else str(answer) for answer in answers]
         return printable("\n".join(lines))
 
     def __repr__(self) -> str:
@@ -155,7 +160,7 @@ class Report:
             + "</tr>"
             for r in self.results
         )
-        verdict = f'<p style="white-space:pre-wrap">{html.escape(self.verdict)}</p>' * bool(self.answers)
+        verdict = f'<p style="white-space:pre-wrap">{html.escape(self.verdict)}</p>' if self.answers else ""
         return f"<table><caption>{self.summary}</caption>{rows}</table>{verdict}"
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import pytest
@@ -64,7 +64,7 @@ def parametrize_with_checks(
             raise InputError("a finished report takes no options")
         cases = [Case(result.id, lambda: model, result.subject) for result in model]
     else:
-        rules = [key for key in Policy.__dataclass_fields__ if options.get(key) is not None]
+        rules = [rule.name for rule in fields(Policy) if options.get(rule.name) is not None]
         policy = Policy(**{key: options[key] for key in rules})
         options |= {key: getattr(policy, key) for key in rules}  # a generator is spent by now
         ids = [check.id for check in policy.checks(conformance.CHECKS if construction else MODEL_CHECKS)]
@@ -73,7 +73,9 @@ def parametrize_with_checks(
         else:
             run = functools.partial(check, model, **{"metrics": False, **options})
         report = functools.cache(run)
-        cases = [Case(id, report) for id in ids + ["waivers.unused"] * bool(policy.waive)]
+        if policy.waive:
+            ids.append("waivers.unused")
+        cases = [Case(id, report) for id in ids]
     if not cases:
         raise InputError("no check is selected")
     several = len({case.subject for case in cases}) > 1

@@ -8,8 +8,8 @@ import torch
 from scipy import stats
 
 from grokcheck import InputError, audit_curves, audit_data, check
-from grokcheck.checks.curves import exact_interval
 from grokcheck.readers import sheets
+from grokcheck.statistics.rates import exact_interval
 from tests.helpers import dataset, failed, log, perfect
 
 

@@ -60,7 +60,7 @@ def _name(group: Structure, irreducible: _Irreducible, everyone: list[_Irreducib
     if degree == 2 and (rotation := _rotation(group)) is not None:
         turn = math.acos(min(1, max(-1, character[rotation] / 2))) / (2 * math.pi)
         return f"frequency {round(turn * group.order / 2)}"
-    return f"dimension {degree}" + ", complex" * (len(irreducible.rows) != degree * degree)
+    return f"dimension {degree}" + (", complex" if len(irreducible.rows) != degree * degree else "")
 
 
 def _counts_fixed_points(group: Structure, character: Floats) -> bool:

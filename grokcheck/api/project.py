@@ -135,12 +135,7 @@ class _Runner:
             raise InputError(f"two entries are called {name!r}; give each a name")
         self.entries.add(name)
         written = self.folder.as_written
-        # A log goes by its file's name, however many others its pattern matches.
-        new = {old: written(old) if isinstance(part.sources.get(old), Curve) else name for old in part.by_subject()}
-        if nested:
-            new = {old: name if old in part.sources else f"{name}/{old}" for old in new}
-        # One that an earlier entry has audited, perhaps for another outcome, is still another subject.
-        new = {old: f"{x} ({name})" if x in self.subjects else x for old, x in new.items()}
+        new = {old: self._subject(name, old, part, nested) for old in part.by_subject()}
         self.subjects.update(new.values())
         results = [
             replace(result, subject=new[result.subject], message=written(result.message))
@@ -156,6 +151,17 @@ class _Runner:
             sources={new[old]: source for old, source in part.sources.items() if old in new},
         )
 
+    def _subject(self, entry: str, subject: str, part: Report, nested: bool) -> str:
+        """What the project's report calls one of an entry's subjects."""
+        if nested:
+            name = entry if subject in part.sources else f"{entry}/{subject}"
+        elif isinstance(part.sources.get(subject), Curve):  # a log goes by its file, however many its pattern matches
+            name = self.folder.as_written(subject)
+        else:
+            name = entry
+        # One that an earlier entry has audited, perhaps for another outcome, is still another subject.
+        return f"{name} ({entry})" if name in self.subjects else name
+
     def _judged(self, entry: Entry, parts: list[Report]) -> Report:
         report = _joined(parts)
         self.overridden.update((id, subject) for id in _own_limits(entry) for subject in report.by_subject())
@@ -165,7 +171,7 @@ class _Runner:
 
 def _own_limits(entry: Entry) -> set[str]:
     has_rate = isinstance(entry, CurvesEntry) and entry.min_rate is not None
-    return {*entry.limits, *["curve.rate"] * has_rate}
+    return {*entry.limits, "curve.rate"} if has_rate else set(entry.limits)
 
 
 def _joined(parts: Sequence[Report]) -> Report:

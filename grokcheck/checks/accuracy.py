@@ -10,6 +10,7 @@ from grokcheck.models.model import TwoLayer
 from grokcheck.networks.evaluation import Table
 from grokcheck.networks.screening import search
 from grokcheck.results import Evidence, Status
+from grokcheck.statistics import rates
 from grokcheck.support.backends import Mask
 from grokcheck.views import misreading
 from grokcheck.views.split import Split
@@ -137,8 +138,8 @@ def _share(table: Table, among: Mask, limit: float, which: str) -> Finding:
     share = assured = (total - len(wrong)) / total
     message = f"{total - len(wrong)} of {total} {what} right (limit: {'all' if limit == 1 else f'{100 * limit:g}%'})"
     if table.listed is not None:
-        bound = searching.error_bound(len(wrong), total)
-        message += f"\nsampled: the error rate is under {bound:.2g} with {searching.CONFIDENCE:.0%} confidence"
+        bound = rates.error_bound(len(wrong), total)
+        message += f"\nsampled: the error rate is under {bound:.2g} with {rates.CONFIDENCE:.0%} confidence"
         assured = share if limit == 1 else 1 - bound
     if len(wrong):
         names = ", ".join(task.name(*operands) for operands in wrong[:NAMED])

@@ -52,8 +52,9 @@ class Check:
 
     def run(self, subject: Any, limit: float | None = None) -> Result:
         limit = self.limit if limit is None else limit
-        for need in set(self.needs).difference(known := getattr(subject, "NEEDS", ())):
-            raise unknown(f"need of {self.id}:", need, known or ["none"])
+        known = getattr(subject, "NEEDS", ())
+        if strange := [need for need in self.needs if need not in known]:
+            raise unknown(f"need of {self.id}:", strange[0], known or ["none"])
         try:
             lack = next((reason for need in self.needs if (reason := subject.lacks(need))), None)
             found = Finding(Status.SKIP, message=lack) if lack else self.judge(subject, limit)

@@ -86,7 +86,7 @@ def lead(two: Contrast, limit: None) -> Finding:
     if two.significant:
         message = f"{two.ahead.name} generalises sooner; {p}"
     elif two.too_few:
-        needed = f"; run at least {study.runs_needed} in each group" * bool(study.runs_needed)
+        needed = f"; run at least {study.runs_needed} in each group" if study.runs_needed else ""
         sizes = f"{len(two.own.times)} and {len(two.rival.times)} runs"
         message = f"too few seeds to tell; {p}\n{sizes} can give no p under {two.least_p:.3g}{needed}"
     else:
@@ -128,9 +128,11 @@ def faster(study: Comparison, limit: None) -> Finding:
     if study.faster is None:
         return Finding(Status.SKIP, message="no group is named as faster, so a pass does not say that any is")
     lacking = [two for two in study.contrasts if not two.significant]
-    rivals = ", ".join(two.rival.name + " (too few seeds)" * two.too_few for two in lacking or study.contrasts)
+    rivals = ", ".join(
+        two.rival.name + (" (too few seeds)" if two.too_few else "") for two in lacking or study.contrasts
+    )
     worst = max(two.p for two in study.contrasts)
-    message = f"{study.faster} is {'not shown to be ' * bool(lacking)}faster than {rivals}"
+    message = f"{study.faster} is {'not shown to be faster' if lacking else 'faster'} than {rivals}"
     return Finding(not lacking, worst, message, [two.rival.name for two in lacking] or None, study.alpha)
 
 
@@ -152,9 +154,11 @@ def level(found: Estimate) -> str:
 def interval_words(found: Estimate, shown: Callable[[float], str]) -> str:
     if found.high < math.inf:
         span = f"{shown(found.low)} to {shown(found.high)}"
+    elif 0 < found.low < math.inf:
+        span = f"{shown(found.low)} or more"
     else:
-        span = "unbounded" if not found.low else "infinite" if found.low == math.inf else f"{shown(found.low)} or more"
-    return f"{level(found)} interval {span}" + " (too few runs for 95%)" * (not found.is_full)
+        span = "infinite" if found.low else "unbounded"
+    return f"{level(found)} interval {span}" + ("" if found.is_full else " (too few runs for 95%)")
 
 
 def _wanted(rule: str, limit: float | None) -> str:

@@ -4,13 +4,14 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from grokcheck.checks.curves import exact_interval
 from grokcheck.checks.outcomes import GENERALISED, Curve
 from grokcheck.readers.logs.groups import unit_of
 from grokcheck.statistics import leads
+from grokcheck.statistics.rates import exact_interval
 from grokcheck.statistics.times import BEFORE_THE_LOG, NEVER, Estimate, Time, median, middle
 from grokcheck.support.backends import Floats
 
@@ -73,6 +74,12 @@ class Contrast:
         return not self.study.is_significant(self.least_p)
 
 
+class _Test(NamedTuple):
+    ahead: Cohort
+    p: float  # before any correction
+    same_steps: bool
+
+
 @dataclass(frozen=True)
 class Comparison:
     """With `faster`, that group meets each other one in a one-sided test. Without, all meet, in two-sided tests."""
@@ -94,19 +101,28 @@ class Comparison:
         else:
             (named,) = (cohort for cohort in self.cohorts if cohort.name == self.faster)
             meetings = [(named, rival) for rival in self.cohorts if rival is not named]
-        alike = [_logged_alike([*own.curves, *rival.curves]) for own, rival in meetings]
-        tests = [self._test(*meeting, same) for meeting, same in zip(meetings, alike, strict=True)]
-        corrected = leads.holm([p for _, p in tests])
+        tests = [self._test(own, rival) for own, rival in meetings]
+        corrected = leads.holm([test.p for test in tests])
         least = leads.holm([self._least_p(len(own.times), len(rival.times)) for own, rival in meetings])
         return [
-            Contrast(*meeting, self._speed_up(*meeting, same), same, *test, p, best, self)
-            for meeting, same, test, p, best in zip(meetings, alike, tests, corrected, least, strict=True)
+            Contrast(
+                own,
+                rival,
+                speed_up=self._speed_up(own, rival, test.same_steps),
+                same_steps=test.same_steps,
+                ahead=test.ahead,
+                raw_p=test.p,
+                p=p,
+                least_p=least_p,
+                study=self,
+            )
+            for (own, rival), test, p, least_p in zip(meetings, tests, corrected, least, strict=True)
         ]
 
     @property
     def method(self) -> str:
         test = "sign test on paired runs" if self.paired else "rank-sum permutation test"
-        correction = f", Holm-corrected for {len(self.contrasts)} comparisons" * (len(self.contrasts) > 1)
+        correction = f", Holm-corrected for {len(self.contrasts)} comparisons" if len(self.contrasts) > 1 else ""
         return f"{'two' if self.faster is None else 'one'}-sided {test}{correction}"
 
     @property
@@ -118,12 +134,13 @@ class Comparison:
     def is_significant(self, p: float) -> bool:
         return p < self.alpha * (1 - 1e-9)
 
-    def _test(self, own: Cohort, rival: Cohort, same_steps: bool) -> tuple[Cohort, float]:
+    def _test(self, own: Cohort, rival: Cohort) -> _Test:
+        same_steps = _logged_alike([*own.curves, *rival.curves])
         forward = leads.lead_p(own.times, rival.times, paired=self.paired, same_steps=same_steps)
         if self.faster is not None:
-            return own, forward
+            return _Test(own, forward, same_steps)
         backward = leads.lead_p(rival.times, own.times, paired=self.paired, same_steps=same_steps)
-        return own if forward <= backward else rival, min(1.0, 2 * min(forward, backward))
+        return _Test(own if forward <= backward else rival, min(1.0, 2 * min(forward, backward)), same_steps)
 
     def _least_p(self, own: int, rival: int) -> float:
         return leads.least_p(own, rival, paired=self.paired) * (2 if self.faster is None else 1)
@@ -148,7 +165,7 @@ def time_of(curve: Curve, coarsest: Floats) -> Time:
     after = float(series.steps[at - 1]) if at else BEFORE_THE_LOG
     if curve.outcome not in GENERALISED or not curve.complete or curve.may_be_zero_output:
         return Time(after, retracted=first)
-    steps, reached = series.steps[at:], series.values[at:] >= curve.threshold - 1e-7
+    steps, reached = series.steps[at:], series.reaches(curve.threshold)[at:]
     next_look = np.searchsorted(coarsest, steps)
     looked_at = (next_look == len(coarsest)) | np.append(np.diff(next_look) > 0, True)
     if not len(seen := np.flatnonzero(reached & looked_at)):

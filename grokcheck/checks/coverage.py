@@ -38,4 +38,5 @@ def _regions(seen: Mask, domain: Mask) -> Iterator[tuple[str, Mask]]:
         if len(unused) > 2 and unused[-1] - unused[0] == len(unused) - 1:
             yield f"{name} from {unused[0]} to {unused[-1]}", np.isin(values, unused)
         elif len(unused):
-            yield f"{name} = {', '.join(map(str, unused[:8]))}{', ...' * (len(unused) > 8)}", np.isin(values, unused)
+            more = ", ..." if len(unused) > 8 else ""
+            yield f"{name} = {', '.join(map(str, unused[:8]))}{more}", np.isin(values, unused)

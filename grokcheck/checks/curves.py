@@ -8,10 +8,10 @@ from grokcheck.checks.catalogue import NOT_NEGATIVE, SHARE, Check, Finding, decl
 from grokcheck.checks.outcomes import Curve, Progress
 from grokcheck.readers.logs.series import COUNTED
 from grokcheck.results import Evidence, Status
+from grokcheck.statistics.rates import exact_interval
 
 CHECKS: list[Check] = []
 RATE_CHECKS: list[Check] = []
-CONFIDENCE = 0.95
 
 
 @declare(CHECKS, "curve.outcome", adjustable=False)
@@ -36,7 +36,7 @@ def outcome(curve: Curve, limit: None) -> Finding:
         "diverged": f"the log is NaN or empty from step {curve.log.diverged_at or 0:.10g}; {end}",
     }[name]
     accepted = curve.has_accepted_outcome
-    notes = [f"{name}: {why}" + f" (accepted: {', '.join(curve.accept)})" * (not accepted)]
+    notes = [f"{name}: {why}" + ("" if accepted else f" (accepted: {', '.join(curve.accept)})")]
     witness: dict[str, object] = {"fit_step": _step(curve.fit_step), "generalise_step": _step(curve.generalise_step)}
     if by_loss := [part.name for part in (train, held) if part.loss_at_start]:
         witness["judged_by"] = by_loss
@@ -46,7 +46,7 @@ def outcome(curve: Curve, limit: None) -> Finding:
     if curve.log.unit == COUNTED:
         notes.append("the log has no steps, so its entries are counted from 0")
     if accepted and curve.may_be_zero_output:
-        advice = "log held-out accuracy" + ", or give p" * (curve.p is None)
+        advice = "log held-out accuracy" + (", or give p" if curve.p is None else "")
         notes[0] = (
             f"not shown to be {name}: an output of zero also scores a squared error of this size; {advice}\n{end}"
         )
@@ -138,7 +138,7 @@ def complete(curve: Curve, limit: None) -> Finding:
     """
     last = curve.held_out.series.steps[-1]
     message = f"{curve.held_out.name} is logged to step {last:.10g} of {curve.log.last_step:.10g}"
-    return Finding(curve.complete, _step(last), message + "; did the run diverge?" * (not curve.complete))
+    return Finding(curve.complete, _step(last), message + ("" if curve.complete else "; did the run diverge?"))
 
 
 @declare(RATE_CHECKS, "curve.rate", evidence=Evidence.SAMPLED, bounds=SHARE)
@@ -162,22 +162,16 @@ def rate(curves: list[Curve], limit: float | None) -> Finding:
     return Finding(good == total if limit is None else low >= limit, good / total, message, witness)
 
 
-def exact_interval(successes: int, trials: int) -> tuple[float, float]:
-    """The Clopper-Pearson interval."""
-    from scipy.special import betaincinv
-
-    tail, failures = (1 - CONFIDENCE) / 2, trials - successes
-    low = betaincinv(successes, failures + 1, tail) if successes else 0.0
-    return float(low), float(betaincinv(successes + 1, failures, 1 - tail) if failures else 1.0)
-
-
 def _too_seldom(curve: Curve) -> str:
     low, high = curve.gap or (0, 0)
     return f"logged too seldom to tell whether it grokked: a delay could hide between steps {low:.10g} and {high:.10g}"
 
 
 def _step(step: float | None) -> float | None:
-    return step if step is None else int(step) if float(step).is_integer() else float(step)
+    """As an integer where it is one."""
+    if step is None:
+        return None
+    return int(step) if float(step).is_integer() else float(step)
 
 
 def _reached(progress: Progress, limit: float | None) -> Finding:
@@ -186,7 +180,8 @@ def _reached(progress: Progress, limit: float | None) -> Finding:
     before = progress.series.steps[progress.series.steps < step]
     interval = _step(step - before[-1]) if len(before) else None
     known_to = "the first one logged" if interval is None else f"logging interval {interval:.10g}"
-    known_to += f"; {progress.name} at most {progress.goal}" * bool(progress.loss_at_start)
+    if progress.loss_at_start:
+        known_to += f"; {progress.name} at most {progress.goal}"
     return Finding(
         limit is None or step <= limit, _step(step), f"step {step:.10g} ({known_to})", {"interval": interval}
     )

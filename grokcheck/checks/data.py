@@ -203,7 +203,7 @@ def coverage(data: Dataset, limit: float | None) -> Finding:
         covered, total, patterns = int(seen.sum()), int(domain.sum()), absent_patterns(seen, domain)
     message = f"the splits cover {covered} of {total} pairs, {covered / total:.1%}"
     if covered < total:
-        message += f"; {total - covered} are in neither split" + f": {'; '.join(patterns)}" * bool(patterns)
+        message += f"; {total - covered} are in neither split" + (f": {'; '.join(patterns)}" if patterns else "")
     return Finding(limit is None or covered / total >= limit, covered / total, message, patterns or None)
 
 
@@ -228,5 +228,5 @@ def _rows(data: Dataset, bad: Mask, limit: float, what: str) -> Finding:
         for index in np.flatnonzero(bad)[:20]
     ]
     examples = ", ".join(f"{x['split']} {x['row']}" for x in witness[:3])
-    message = f"{count} of {len(bad)} rows {what}" + f", such as {examples}" * bool(count)
+    message = f"{count} of {len(bad)} rows {what}" + (f", such as {examples}" if count else "")
     return Finding(count <= limit, count, message, witness or None)

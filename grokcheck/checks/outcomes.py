@@ -37,7 +37,7 @@ class Progress:
     @cached_property
     def is_low(self) -> Mask:
         """Where it is under 90%, and at least 5 points under the threshold."""
-        return self.series.values < min(NEARLY, self.threshold - 0.05) - 1e-7
+        return ~self.series.reaches(min(NEARLY, self.threshold - 0.05))
 
     @property
     def goal(self) -> str:
@@ -101,7 +101,9 @@ class Curve:
         if self.log.diverged_at is not None:
             return "diverged"
         if generalise is None:
-            return "partial" if held.values[-1] >= NEARLY - 1e-7 else "unfitted" if fit is None else "memorised"
+            if held.reaches(NEARLY)[-1]:
+                return "partial"
+            return "unfitted" if fit is None else "memorised"
         if self.held_out.is_low[-1]:
             return "collapsed"
         if fit is None:

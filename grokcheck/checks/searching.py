@@ -1,4 +1,4 @@
-"""Searches with Hypothesis, and what a sample shows where a task has too many inputs to try."""
+"""Searches with Hypothesis, such as for a wrong input where a task has too many to try."""
 
 import contextlib
 import random
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 T = TypeVar("T")
-CONFIDENCE = 0.95
 EXAMPLES = 300
 LOWERED = 256  # smaller values that are tried for an operand
 
@@ -48,13 +47,6 @@ def _scratch_storage() -> Iterator[None]:
             configuration.set_hypothesis_home_dir(home)
 
 
-def error_bound(wrong: int, drawn: int) -> float:
-    """The one-sided Clopper-Pearson bound on the error rate."""
-    from scipy.special import betaincinv
-
-    return 1.0 if wrong == drawn else float(betaincinv(wrong + 1, drawn - wrong, CONFIDENCE))
-
-
 def smallest_wrong_input(model: Model, known: Ints) -> tuple[int, ...] | None:
     """Hypothesis tries what a uniform sample misses, such as zeros, p - 1 and equal operands. The least wrong input
     that it finds, or that is `known`, is then shrunk until no operand, and no set of equal ones, can be lowered."""
@@ -64,7 +56,8 @@ def smallest_wrong_input(model: Model, known: Ints) -> tuple[int, ...] | None:
 
     def record(operands: tuple[int, ...]) -> bool:
         wrong = _wrong(model, np.array([operands, operands]))  # not a batch of one, which a module may squeeze
-        found.extend([operands] * bool(len(wrong)))
+        if len(wrong):
+            found.append(operands)
         return bool(len(wrong))
 
     operand = st.integers(0, task.p - 1) | st.sampled_from([0, 1, task.p - 1])

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import grokcheck
-from grokcheck.cli.options import GATE, TASK, Table, given, model_files, policy, with_options
+from grokcheck.cli.options import GATE, TASK, Table, at_commas, given, model_files, policy, with_options
 from grokcheck.cli.verdict import deliver
 
 
@@ -44,7 +44,13 @@ def audit_curves(
     **options: Any,
 ) -> None:
     """Audit training logs: did the runs grok?"""
-    settings = given(options, CURVES) | policy(options)
-    if "accept" in settings:
-        settings["accept"] = [name for names in settings["accept"] for name in names.split(",")]
+    settings = log_keywords(options, CURVES)
     deliver(lambda: grokcheck.audit_curves(*files, **settings), options, files)
+
+
+def log_keywords(options: dict[str, Any], table: Table) -> dict[str, Any]:
+    """For a command that judges logs."""
+    settings = given(options, table) | policy(options)
+    if "accept" in settings:
+        settings["accept"] = at_commas(settings["accept"])
+    return settings

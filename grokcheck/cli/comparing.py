@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from typer import Argument
 
 import grokcheck
-from grokcheck.cli.audits import CURVES
-from grokcheck.cli.options import GATE, Table, given, policy, with_options
+from grokcheck.cli.audits import CURVES, log_keywords
+from grokcheck.cli.options import GATE, Table, with_options
 from grokcheck.cli.verdict import deliver
 from grokcheck.errors import InputError
 
@@ -29,9 +29,7 @@ def compare(
     """Compare groups of runs: which generalises sooner? Without --faster, a pass claims no lead."""
     from grokcheck.readers.logs.groups import expand
 
-    settings = given(options, COMPARE) | policy(options)
-    if "accept" in settings:
-        settings["accept"] = [name for names in settings["accept"] for name in names.split(",")]
+    settings = log_keywords(options, COMPARE)
     logs = {name: expand(patterns) for name, patterns in _groups(groups).items()}
     deliver(lambda: grokcheck.compare(logs, **settings), options, [Path(x) for found in logs.values() for x in found])
 
@@ -47,7 +45,8 @@ def _groups(words: list[str]) -> dict[str, list[str]]:
             current = groups.setdefault(name, [])
         if current is None:
             raise InputError(f"start each group with its name, as in adamw={word}")
-        current += [word] * bool(word)
+        if word:
+            current.append(word)
     return groups
 
 

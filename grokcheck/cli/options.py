@@ -65,6 +65,11 @@ def given(options: dict[str, Any], *tables: Table) -> dict[str, Any]:
     return {name: options[name] for table in tables for name in table if options.get(name) not in (None, [])}
 
 
+def at_commas(values: list[str]) -> list[str]:
+    """The items of a flag that may be repeated, or list several."""
+    return [item for value in values for item in value.split(",")]
+
+
 def model_keywords(options: dict[str, Any]) -> dict[str, Any]:
     """The keywords that the MODEL and DEVICE flags stand for."""
     found = {keyword: options.get(x.name or keyword) for keyword, x in _SPELLINGS.items()}
@@ -105,5 +110,5 @@ def policy(options: dict[str, Any]) -> dict[str, Any]:
         raise InputError("write --limit as ID=NUMBER, and --waive as ID=REASON") from error
     if len(limits) < len(set(options["limit"] or ())):
         raise InputError("--limit gives one check two limits")
-    select = [id for ids in options["select"] or () for id in ids.split(",")] or None
+    select = at_commas(options["select"] or []) or None
     return {"select": select, "limits": limits, "waive": waive, "strict": bool(options["strict"])}

@@ -3,6 +3,7 @@
 import importlib.util
 import runpy
 import sys
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,15 +32,10 @@ def derive(
     **options: Any,
 ) -> None:
     """Derive and check the theory, and write it up. Exits 1 if a theorem fails, or the neuron has no signal."""
-    deliver(
-        lambda: (
-            grokcheck.derive(
-                activation=activation, operands=operands, power=power, op=op, p=p, width=width, seed=seed
-            ).report
-        ),
-        options | {"report": out},
-        theory=True,
+    work = partial(
+        grokcheck.derive, activation=activation, operands=operands, power=power, op=op, p=p, width=width, seed=seed
     )
+    deliver(lambda: work().report, options | {"report": out}, theory=True)
 
 
 def play(
@@ -51,7 +47,10 @@ def play(
         raise InputError("the playground needs marimo; install grokcheck with its 'play' extra")
     notebook = files("grokcheck.playground") / "notebook.py"
     sys.argv = ["marimo", "run", str(notebook), "--host", "127.0.0.1"]
-    sys.argv += ["--headless"] * headless + (["--port", str(port)] if port else [])
+    if headless:
+        sys.argv.append("--headless")
+    if port:
+        sys.argv += ["--port", str(port)]
     try:
         runpy.run_module("marimo", run_name="__main__")  # in this process, so that no server outlives it
     except SystemExit as ending:

@@ -61,7 +61,7 @@ def _show(report: "Report", *, metrics: bool) -> None:
     if read := [f"{key} {report.provenance[key]}" for key in keys if key in report.provenance]:
         typer.echo(printable(", ".join(read)) + "\n")
     if columns := list(dict.fromkeys(", ".join(x) for x in report.provenance.get("columns", {}).values())):
-        more = f"; and those of {len(columns) - _LISTED} more runs" * (len(columns) > _LISTED)
+        more = f"; and those of {len(columns) - _LISTED} more runs" if len(columns) > _LISTED else ""
         typer.echo(printable(f"columns {'; '.join(columns[:_LISTED])}{more}") + "\n")
     if report.explanation is not None:
         typer.echo(report.explanation.account() + "\n")

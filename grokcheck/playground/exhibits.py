@@ -1,7 +1,5 @@
 """The page's results as HTML: headings, words, and figures with what to look for in each."""
 
-import base64
-import io
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
@@ -17,6 +15,7 @@ from grokcheck.errors import InputError
 from grokcheck.playground import lesson
 from grokcheck.playground.settings import Value, describe
 from grokcheck.reports.explanation import Explanation
+from grokcheck.reports.sections import as_image_source
 from grokcheck.training.run import Run, is_run
 
 _DRAWING = threading.Lock()  # matplotlib's text layout is not safe across threads
@@ -77,7 +76,7 @@ def notice(text: str) -> str:
 
 
 def _heading(run: Run, state: str) -> str:
-    pruned = f", {run.pruned.sum()} of {run.recipe.width} neurons pruned" * bool(run.pruned.any())
+    pruned = f", {run.pruned.sum()} of {run.recipe.width} neurons pruned" if run.pruned.any() else ""
     lead = "Latest settings" if run.ancestors else "Settings"
     return f"<h3>{state} at step {run.step}{pruned}<small>{lead}: {escape(describe(run.recipe))}</small></h3>"
 
@@ -104,13 +103,11 @@ def _explained(found: Explanation) -> str:
 
 
 def _figure(draw: Callable[[], Figure], caption: lesson.Caption) -> str:
-    image = io.BytesIO()
     try:
         with _DRAWING:
-            draw().savefig(image, format="png", dpi=120)
+            source = as_image_source(draw(), dpi=120)
     except InputError as error:  # which is how a figure says that it does not apply
         return _paragraph(f"{caption.alt}: {error}.", "hint")
-    source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
     words = f"<figcaption><b>Look for</b> {escape(caption.look_for)}</figcaption>"
     return f'<figure><img src="{source}" alt="{escape(caption.alt)}">{words}</figure>'
 

@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 from grokcheck.errors import InputError
 from grokcheck.readers import configs, trees
 from grokcheck.readers.containers import is_array, open_container, within_limit
+from grokcheck.readers.pickles import QUANTISED
 from grokcheck.support import files
 from grokcheck.support.backends import host, is_tensor
 
-State = dict[str, NDArray[Any]]
+Weights = NDArray[Any]  # in the precision in which they were saved
+State = dict[str, Weights]
+Place = tuple[str, ...]  # the keys that lead to a part of a file
 WRAPPERS = ("model", "model_state_dict", "model_state", "state_dict", "params")
 _PREFIX = re.compile(r"^(module\.)+|(?<![^.])_orig_mod\.")
 _PARAMETER = re.compile(
@@ -24,7 +27,6 @@ _PARAMETER = re.compile(
 )
 _STEP = ("global_step", "step", "iter_num", "iteration", "iter", "epoch")
 _STEPS = re.compile(r"(\w+_)?(steps|epochs|iters|iterations)")
-_QUANTISED = "holds quantised weights; save the float model from before quantising"
 _SHARD = re.compile(r"(.+)-\d{5}-of-(\d{5})(\.\w+)")
 _BOOKKEEPING = re.compile(
     r"(\w+_)?(loss|acc|accuracy|norm|epoch|step|lr|seed|idx|indices|pairs|frac|fraction|decay)(es|s)?|p|modulus"
@@ -35,23 +37,20 @@ _BOOKKEEPING = re.compile(
 class Checkpoint:
     state: State
     snapshot: str  # where in the file it was found
-    table: NDArray[Any] | None = None
+    table: Weights | None = None
     config: configs.Config = field(default_factory=configs.Config)
 
 
 def read_checkpoint(file: files.PathLike, snapshot: str | None = None) -> Checkpoint:
     """Without `snapshot`: the weights under a usual key, or else the last of a numbered series."""
     content = _open_shards(Path(file))
-    key, lone = next(iter(content.items())) if isinstance(content, dict) and len(content) == 1 else ("", content)
-    if is_array(lone) and lone.ndim == 3 and snapshot is None and not _PARAMETER.fullmatch(str(key)):
-        if is_tensor(lone):
-            within_limit([lone])
-        return Checkpoint({}, "", host(lone))
+    if snapshot is None and (table := _logit_table(content)) is not None:
+        return Checkpoint({}, "", table)
     reached = dict(_walk(content, ()))
     found = {path: item for path, item in reached.items() if _holds_weights(item)}
     if not found:
         if any(_is_quantised(item) for item in reached.values()):
-            raise InputError(f"{file}: {_QUANTISED}")
+            raise InputError(f"{file}: {QUANTISED}")
         if any(isinstance(item, str) and "torch.nn.Module" in item for item in reached.values()):
             raise InputError(f"{file}: a pickled module runs code when loaded; save `model.state_dict()` instead")
         held = f"keys {list(content)[:8]}" if isinstance(content, dict) else f"one {type(content).__name__}"
@@ -66,20 +65,26 @@ def read_series(file: files.PathLike) -> list[tuple[int, Checkpoint]]:
     content = _open_shards(Path(file))
     reached = dict(_walk(content, ()))
     series = _series([path for path, item in reached.items() if _holds_weights(item)])
-    if len(series) < 2 or re.search("seed|run|layer", "/".join(series[0])):
+    if len(series) < 2 or not _is_in_time(series[0]):
         raise InputError(f"{file}: holds no series of snapshots; give a folder, a pattern or several files")
-    depth = next(i for i, (x, y) in enumerate(zip(series[0], series[1], strict=False)) if x != y)
-    holder, beside = reached[series[0][:depth]], reached[series[0][: max(0, depth - 1)]]
-    listed = [x for key, x in beside.items() if _STEPS.fullmatch(str(key))] if isinstance(beside, dict) else []
-    listed = [host(x) for x in listed if (is_array(x) or isinstance(x, list | tuple)) and len(x) == len(series)]
-    steps = [int(step) for step in listed[0]] if listed else [step_in(reached[path[: depth + 1]]) for path in series]
-    if None in steps and not isinstance(holder, dict):
+    if (steps := _steps_of(series, reached)) is None:
         raise InputError(f"{file}: the steps of its {len(series)} snapshots are not in it; give {{step: weights}}")
-    steps = [_numbers(path)[-1] for path in series] if None in steps else steps
     config = configs.stored_in(content, series[-1])
-    return [
-        (step or 0, from_weights(reached[x], file, "/".join(x), config)) for step, x in zip(steps, series, strict=True)
-    ]
+    return [(step, from_weights(reached[x], file, "/".join(x), config)) for step, x in zip(steps, series, strict=True)]
+
+
+def _steps_of(series: list[Place], reached: dict[Place, Any]) -> list[int] | None:
+    depth = next(at for at, (x, y) in enumerate(zip(series[0], series[1], strict=False)) if x != y)
+    to_holder = series[0][:depth]  # the list or dict of the snapshots
+    beside = reached[to_holder[:-1]]
+    for key, listed in beside.items() if isinstance(beside, dict) else ():
+        is_list = isinstance(listed, list | tuple) or (is_array(listed) and listed.ndim > 0)
+        if _STEPS.fullmatch(str(key)) and is_list and len(listed) == len(series):
+            return [int(step) for step in host(listed)]
+    inside = [step for path in series if (step := step_in(reached[path[: depth + 1]])) is not None]
+    if len(inside) == len(series):
+        return inside
+    return [_numbers(path)[-1] for path in series] if isinstance(reached[to_holder], dict) else None
 
 
 def stored_step(file: files.PathLike) -> int | None:
@@ -96,7 +101,7 @@ def step_in(item: Any) -> int | None:
 
 def from_weights(weights: dict[Any, Any], file: files.PathLike, where: str, config: configs.Config) -> Checkpoint:
     if _is_quantised(weights):
-        raise InputError(f"{file}: {_QUANTISED}")
+        raise InputError(f"{file}: {QUANTISED}")
     arrays = {str(name): value for name, value in weights.items() if is_array(value)}
     within_limit(list(arrays.values()))
     try:
@@ -108,7 +113,7 @@ def from_weights(weights: dict[Any, Any], file: files.PathLike, where: str, conf
     return Checkpoint(state, where, config=config)
 
 
-def is_stray(name: str, array: NDArray[Any], used: list[NDArray[Any]]) -> bool:
+def is_stray(name: str, array: Weights, used: list[Weights]) -> bool:
     """Whether a tensor that a forward pass leaves out is known not to be part of the model."""
     last = name.rsplit(".", 1)[-1].lower()
     if "mask" in last:  # unless it could be pruning a weight or a neuron
@@ -127,6 +132,16 @@ def leftovers(state: State, used: list[str]) -> list[str]:
     """The names of tensors that are neither used nor stray."""
     arrays = [state[name] for name in used]
     return [name for name, array in state.items() if name not in used and not is_stray(name, array, arrays)]
+
+
+def _logit_table(content: object) -> Weights | None:
+    """A file's one array of three axes, unless it is named like a weight."""
+    key, lone = next(iter(content.items())) if isinstance(content, dict) and len(content) == 1 else ("", content)
+    if not is_array(lone) or lone.ndim != 3 or _PARAMETER.fullmatch(str(key)):
+        return None
+    if is_tensor(lone):  # a NumPy table is mapped, and may be larger
+        within_limit([lone])
+    return host(lone)
 
 
 def _open_shards(path: Path) -> Any:
@@ -157,7 +172,7 @@ def _is_quantised(item: Any) -> bool:
     )
 
 
-def _walk(item: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _walk(item: Any, path: Place) -> Iterator[tuple[Place, Any]]:
     item = trees.flattened(item)
     yield path, item
     if len(path) < 4 and isinstance(item, dict | list | tuple):
@@ -173,22 +188,27 @@ def _holds_weights(item: Any) -> bool:
     return any(is_array(value) and value.ndim > 1 and "float" in str(value.dtype) for value in item.values())
 
 
-def _numbers(path: tuple[str, ...]) -> list[int]:
+def _numbers(path: Place) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", "/".join(path))]
 
 
-def _series(paths: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+def _is_in_time(path: Place) -> bool:
+    """Whether its number could be a step."""
+    return not re.search("seed|run|layer", "/".join(path))
+
+
+def _series(paths: list[Place]) -> list[Place]:
     """Those that differ only in their numbers, in order; none if there are several kinds."""
     numbered = sorted(filter(_numbers, paths), key=_numbers)
     return numbered if len({re.sub(r"\d+", "", "/".join(path)) for path in numbered}) == 1 else []
 
 
-def _choose(paths: list[tuple[str, ...]], snapshot: str | None, file: files.PathLike) -> tuple[str, ...]:
+def _choose(paths: list[Place], snapshot: str | None, file: files.PathLike) -> Place:
     series = _series(paths)
     if snapshot is None:
         usual = [path for path in paths if path and path[-1] in WRAPPERS and not _numbers(path)]
         usual = [path for path in usual if path[-1] != "params"] or usual
-        in_time = len(series) == len(paths) and not re.search("seed|run|layer", "/".join(paths[0]))
+        in_time = len(series) == len(paths) and _is_in_time(paths[0])
         matches = usual or (series[-1:] if in_time else paths)
     elif re.fullmatch(r"-\d+", snapshot):
         matches = series[int(snapshot) :][:1] if -int(snapshot) <= len(series) else []

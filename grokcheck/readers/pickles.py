@@ -16,9 +16,10 @@ import numpy as np
 from grokcheck.errors import InputError
 
 WHOLE_MODULE = "<a pickled torch.nn.Module>"
+QUANTISED = "holds quantised weights; save the float model from before quantising"
 _OLD_TORCH = 0x1950A86A20F9469CFC6C  # the first pickle in a file from before torch 1.6
 _UNREADABLE = {
-    r"_rebuild_qtensor|^torchao\.": "holds quantised weights; save the float model from before quantising",
+    r"_rebuild_qtensor|^torchao\.": QUANTISED,
     r"\.(DTensor|ShardedTensor)$": "holds one process's shard of the weights; gather the full state dict and save that",
 }
 _TORCH_GLOBALS = threading.Lock()

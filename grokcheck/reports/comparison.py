@@ -38,7 +38,7 @@ class Table:
 
     @property
     def note(self) -> str:
-        few = " A dagger marks too few seeds for significance." * any(x.too_few for x in self.study.contrasts)
+        few = " A dagger marks too few seeds for significance." if any(x.too_few for x in self.study.contrasts) else ""
         return tex.text(
             "Intervals are 95% unless marked. Unfinished runs are censored. A dash stands for a median that "
             f"was not reached. The p-value is from a {self.study.method}.{few}"
@@ -52,7 +52,7 @@ def _group(group: Cohort) -> list[str]:
 
 
 def _contrast(two: Contrast) -> list[str]:
-    p = tex.value(float(f"{two.p:.3g}")) + r"$^\dagger$" * two.too_few
+    p = tex.value(float(f"{two.p:.3g}")) + (r"$^\dagger$" if two.too_few else "")
     return [tex.text(two.name), _estimate(two.speed_up, factor), p]
 
 

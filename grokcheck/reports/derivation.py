@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,18 +11,17 @@ import sympy as sp
 
 from grokcheck.neurons.laurent import combine
 from grokcheck.reports import tex
+from grokcheck.reports.typesetting import argument, displayed, formula_of, listed
 from grokcheck.theory import symbols
 from grokcheck.theory.derivation import Derivation
 from grokcheck.theory.expansion import MAX_WRITTEN
-from grokcheck.theory.hypotheses import Hypothesis
 from grokcheck.theory.misstatements import Misstatement
-from grokcheck.theory.printing import definition, inline, show
+from grokcheck.theory.printing import definition, inline
 from grokcheck.theory.proof import Step, Theorem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LINE = 44  # signs that fit on a line of one column
 FIGURE_LOGITS, FIGURE_WIDTH = 2**15, 1000  # for a network that a figure must evaluate densely
 NAMES = {"relu": "ReLU", "gelu": "GELU", "gelu-tanh": "GELU in its tanh form", "silu": "SiLU"}
 SECTIONS = {
@@ -95,40 +94,41 @@ class Paper:
         whole = [*ansatz.operands, symbols.c, symbols.k, symbols.ell]
         neuron = ansatz.g.xreplace({ansatz.output: ansatz.free_output})
         return {
-            "operands": _listed(map(inline, ansatz.operands)),
-            "integers": _listed(inline(x) for x in whole if x.is_integer),
-            "positive": _listed(inline(x) for x in (symbols.p, symbols.N, symbols.r, symbols.h) if x.is_positive),
-            "phases": _listed(map(inline, ansatz.phases)),
+            "operands": listed(map(inline, ansatz.operands)),
+            "integers": listed(inline(x) for x in whole if x.is_integer),
+            "positive": listed(inline(x) for x in (symbols.p, symbols.N, symbols.r, symbols.h) if x.is_positive),
+            "phases": listed(map(inline, ansatz.phases)),
             "free": inline(ansatz.free_phase),
             "angular": definition(symbols.ANGULAR),
-            "angles": _displayed([definition(x) for x in (*ansatz.inputs, ansatz.free_output)], ","),
-            "neuron": _displayed([definition(x, flat=False) for x in (ansatz.summed, ansatz.hidden, neuron)], "."),
+            "angles": displayed([definition(x) for x in (*ansatz.inputs, ansatz.free_output)], ","),
+            "neuron": displayed([definition(x, flat=False) for x in (ansatz.summed, ansatz.hidden, neuron)], "."),
             "offset": definition(ansatz.offset),
             "target": definition(symbols.TARGET),
             "own": definition(symbols.OWN_ANGULAR),
-            "kernel": _displayed([definition(symbols.KERNEL, flat=False)], "."),
+            "kernel": displayed([definition(symbols.KERNEL, flat=False)], "."),
         }
 
     def statement(self, theorem: Theorem) -> str:
         shared = theorem.hypotheses
         parts = [theorem.setting]
         if shared:
-            parts.append(f"If {_listed(f'${x}$' for x in shared)}, then")
+            parts.append(f"If {listed(f'${x}$' for x in shared)}, then")
         formulas = [step for step in theorem.conclusions if step.statement is not None]
         if formulas:
-            parts.append(_displayed([_formula(step, shared) for step in formulas], "."))
+            parts.append(displayed([formula_of(step, shared) for step in formulas], "."))
         return "\n".join(filter(None, parts + [step.text for step in theorem.conclusions if step.statement is None]))
 
     def proof(self, theorem: Theorem) -> str:
+        """A conclusion in words is in the statement, and is repeated only if it fails."""
         steps = [step for step in theorem.steps if not (step.stated and step.statement is None and step.holds)]
         # The mark of a proof's end stays on the line of a last formula.
-        return re.sub(r"\.( \\\]|\n\\end{gather\*})$", r". \\qedhere\1", _argument(steps, theorem.hypotheses))
+        return re.sub(r"\.( \\\]|\n\\end{gather\*})$", r". \\qedhere\1", argument(steps, theorem.hypotheses))
 
     def pitfall(self, item: Misstatement) -> str:
         given = item.steps[0].given
-        case = f" when {_listed(f'${x}$' for x in given)}" if given else ""
+        case = f" when {listed(f'${x}$' for x in given)}" if given else ""
         opening = f"{item.opening}, one might expect {inline(item.tempting)}{case}."
-        return f"{opening}\n{_argument(item.steps, given)}"
+        return f"{opening}\n{argument(item.steps, given)}"
 
     @property
     def terms(self) -> list[Term]:
@@ -155,7 +155,8 @@ class Paper:
     @property
     def sources(self) -> list[str]:
         ansatz = self.derivation.ansatz
-        return [DOSHI] * (ansatz.arity > 2) + [GROMOV] + [TIAN] * ansatz.is_square
+        cited = {DOSHI: ansatz.arity > 2, GROMOV: True, TIAN: ansatz.is_square}
+        return [source for source, applies in cited.items() if applies]
 
     def drawings(self) -> list[tuple[Callable[[], "Figure"], str]]:
         from grokcheck.reports import figures
@@ -175,67 +176,6 @@ class Paper:
             (growth, f"The logits of one sum at $p = {drawn.p}$, as the width grows."),
             (law, f"Loss against width at $p = {small}$, with the exact law."),
         ]
-
-
-def _argument(steps: Sequence[Step], shared: Sequence[Hypothesis]) -> str:
-    """Sentences and formulas. Formulas with no words between them share a display."""
-    parts: list[str] = []
-    waiting: list[str] = []
-    for step in steps:
-        if waiting and (step.text or not step.holds):
-            parts, waiting = [*parts, _displayed(waiting, ".")], []
-        parts.append(step.text)
-        if step.statement is not None and not step.stated:
-            waiting.append(_formula(step, shared))
-        if not step.holds:
-            parts, waiting = [*parts, _displayed(waiting, "."), _failure(step)], []
-    return "\n".join(filter(None, [*parts, _displayed(waiting, ".")]))
-
-
-def _failure(step: Step) -> str:
-    if step.statement is None:
-        reason = f"{tex.text(step.fault)}."
-    elif not step.symbolic:
-        reason = f"the right side was claimed to be {_displayed([show(step.claim)], '.')}"
-    elif step.unmet:
-        reason = f"nothing shows that {_listed(f'${x}$' for x in step.unmet)}."
-    elif all(used.holds for used in step.uses):
-        reason = "evaluated numerically, the two sides differ."
-    else:
-        reason = "it rests on a step that fails."
-    return rf"\textbf{{This step fails:}} {reason}"
-
-
-def _formula(step: Step, shared: Sequence[Hypothesis]) -> str:
-    own = r",\ ".join(str(x) for x in step.given if x not in shared)
-    return show(step.statement) + (rf" \quad \text{{if }} {own}" if own else "")
-
-
-def _displayed(formulas: Sequence[str], stop: str) -> str:
-    """As many to a line as fit. One that fits on no line is set as a paragraph that breaks at its signs."""
-    if any(_length(formula) > LINE for formula in formulas):
-        return "\n".join(rf"\groklong{{{x}{',' if n else stop}}}" for n, x in list(enumerate(formulas[::-1]))[::-1])
-    lines: list[str] = []
-    for formula in formulas:
-        if lines and _length(lines[-1] + formula) < LINE:
-            lines[-1] += rf", \qquad {formula}"
-        else:
-            lines.append(formula)
-    if len(lines) < 2:
-        return "".join(rf"\[ {line}{stop} \]" for line in lines)
-    return "\\begin{gather*}\n" + ", \\\\\n".join(lines) + stop + "\n\\end{gather*}"
-
-
-def _length(formula: str) -> float:
-    """Roughly, in signs. Operators have space around them."""
-    plain = re.sub(r"\\(frac|[Bb]ig[lr]|text|mathrm|mathbb|operatorname)|[{}^_ ]", "", formula)
-    plain = re.sub(r"\\(cos|sin|lim|gcd|q?quad)", "xxx", plain)
-    return len(re.sub(r"\\[a-zA-Z]+", "x", plain)) + sum(map(plain.count, "+-="))
-
-
-def _listed(items: Iterable[str]) -> str:
-    *rest, last = items
-    return f"{', '.join(rest)} and {last}" if rest else last
 
 
 def _checked(name: str, holds: bool, steps: Sequence[Step]) -> Checked:

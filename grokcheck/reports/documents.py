@@ -68,4 +68,6 @@ def _earlier_figures(path: Path) -> list[Path]:
 def _figure_folder(path: Path) -> str:
     """A name that TeX reads as it is, and that differs for different reports."""
     safe = re.sub(r"[^A-Za-z0-9_-]", "-", path.stem)
-    return f"{safe}-figures" + f"-{hashlib.sha256(ascii(path.stem).encode()).hexdigest()[:8]}" * (safe != path.stem)
+    if safe == path.stem:
+        return f"{safe}-figures"
+    return f"{safe}-figures-{hashlib.sha256(ascii(path.stem).encode()).hexdigest()[:8]}"

@@ -1,5 +1,6 @@
 """An explanation of a model, and how it shows itself: as text, as HTML, and as data for a JSON report."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ _READINGS = {
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation:
     report: Report  # the model's check
-    key_frequencies: list[Any]  # or, for a group that is not cyclic, the names of the key components
+    key_frequencies: list[int | str]  # or, for a group that is not cyclic, the names of the key components
     spectrum: list[ComponentSummary]  # every component, strongest first
     fitted: Formula | None
     layers: list[LayerSummary]
@@ -60,7 +61,7 @@ class Explanation:
     def __bool__(self) -> bool:
         return self.passed
 
-    def data(self) -> dict[str, Any]:
+    def data(self) -> dict[str, object]:
         heads = [{key: x for key, x in vars(head).items() if key != "pattern"} for head in self.heads]
         return {
             "key_frequencies": self.key_frequencies,
@@ -97,7 +98,8 @@ class Explanation:
         text = (
             f"{len(self.components)} of the {len(self.spectrum)} {noun} have at least 1% of the strongest one's share."
         )
-        text += f" The first {LISTED} are listed." * (len(self.components) > LISTED)
+        if len(self.components) > LISTED:
+            text += f" The first {LISTED} are listed."
         text += " The last column is the accuracy with that one taken out of the logits."
         rows = [
             [
@@ -132,7 +134,7 @@ class Explanation:
             return Section("Layers", f"None is shown: {reason}.") if self.components else None
         rows = [
             [
-                layer.name + " *" * layer.leading,
+                layer.name + (" *" if layer.leading else ""),
                 f"{layer.purity:.3f}",
                 f"{layer.importance:.0%}",
                 f"{sum(map(len, layer.clusters.values()))} of {layer.width}",
@@ -142,7 +144,8 @@ class Explanation:
             for layer in self.layers
         ]
         text = f"A neuron is in a cluster if over {CLUSTER_PURITY:.0%} of its variance is in one component's waves."
-        text += " The verdict is about the layer with a star." * any(layer.leading for layer in self.layers)
+        if any(layer.leading for layer in self.layers):
+            text += " The verdict is about the layer with a star."
         return Section("Layers", text, ("", "purity", "importance", "clustered", "clusters", "read-out"), rows)
 
     def _of_heads(self) -> Section | None:
@@ -168,7 +171,7 @@ class Explanation:
         return Section("Clock or pizza", f"{_READINGS[self.algorithm]} It has {measures}.")
 
 
-def _largest(values: dict[str, Any], form: str, count: int = 3) -> str:
+def _largest(values: Mapping[str, float], form: str, count: int = 3) -> str:
     ranked = sorted(values, key=lambda name: -values[name])
     listed = [f"{name.replace('frequency ', 'k=')}: {values[name]:{form}}" for name in ranked[:count]]
-    return ", ".join(listed + ["..."] * (len(ranked) > count)) or "-"
+    return ", ".join([*listed, "..."] if len(ranked) > count else listed) or "-"

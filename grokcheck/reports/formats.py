@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,26 +16,41 @@ from grokcheck.reports import documents, kinds
 from grokcheck.results import Evidence, Report, Result, Status, printable
 from grokcheck.support import files, outputs
 
+if TYPE_CHECKING:
+    from grokcheck.reports.explanation import Explanation
+    from grokcheck.reports.timeline import Timeline
+    from grokcheck.theory.derivation import Derivation
+
 SCHEMA = 1
 MAX_BYTES = 2**27
 _OWN_KEYS = ("seal", "schema", "passed", "strict", "results", "metrics", "provenance", "verdict")
 _BY_SUFFIX = {".json": "json", ".xml": "junit", ".md": "markdown", ".tex": "report", ".pdf": "report"}
 
 
-def save_report(report: Any, file: files.PathLike, *, format: str | None = None, force: bool = False) -> Path:
-    """Write a report or a derivation. The suffix gives the format, unless `format` names one of
+def save_report(
+    report: "Report | Explanation | Derivation | Timeline",
+    file: files.PathLike,
+    *,
+    format: str | None = None,
+    force: bool = False,
+) -> Path:
+    """Write it to a file. The suffix gives the format, unless `format` names one of
     json, junit, markdown, report (LaTeX or PDF) and fragment.
 
     Only an earlier output of the same kind is replaced, and never a project's baseline, unless `force`.
     """
-    if hasattr(report, "phases"):  # a timeline, which has kinds of file of its own
-        return Path(report.save(file, format=format, force=force))
-    report, path = getattr(report, "report", report), Path(file)
-    format = one_of(
-        "format", format or _BY_SUFFIX[one_of("report suffix", path.suffix.lower(), _BY_SUFFIX)], kinds.REPORT
-    )
-    theory = any(hasattr(source, "theorems") for source in report.sources.values())
-    kind = require_destination(path, format, theory=theory, force=force)
+    if not isinstance(report, Report):
+        from grokcheck.reports.timeline import Timeline
+
+        if isinstance(report, Timeline):  # which has kinds of file of its own
+            return report.save(file, format=format, force=force)
+        if not hasattr(report, "report"):
+            raise InputError(f"expected a report, explanation, derivation or timeline, not {type(report).__name__}")
+        report = report.report
+    path = Path(file)
+    format = format or _BY_SUFFIX[one_of("report suffix", path.suffix.lower(), _BY_SUFFIX)]
+    one_of("format", format, kinds.REPORT)
+    kind = require_destination(path, format, theory=report.derivation is not None, force=force)
     renderers = {"json": to_json, "junit": to_junit, "markdown": to_markdown}
     if format in renderers:
         return outputs.write(path, renderers[format](report), kind, force=force)
@@ -58,7 +73,7 @@ def require_destination(
     return kind
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> object:
     """As strict JSON can hold it: NaN and infinity become None."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()

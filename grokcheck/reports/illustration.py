@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from grokcheck.reports.explanation import Explanation
 
 Captioned = tuple[Figure, str]
-_Planned = tuple[Callable[[Any], Figure], str]
+_Planned = tuple[Callable[[object], Figure], str]
 _OF_INSIDE: tuple[_Planned, ...] = (
     (figures.neurons, "Pre-activations over (a, b) in the leading layer, from important neurons to slight ones."),
     (figures.spectra, "Spectra of the leading layer's neurons, or else of the embedding."),

@@ -1,10 +1,10 @@
 """LaTeX reports: chooses the template and figures. The templates hold no result."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jinja2
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from grokcheck.experiments.study import Study
     from grokcheck.reports.derivation import Paper
+    from grokcheck.theory.derivation import Derivation
 
 Drawing = tuple[Callable[[], "Figure"], str]  # with its caption, as LaTeX
 MAX_SUBJECTS_DRAWN = 12
@@ -42,20 +43,24 @@ def write(report: Report, path: Path, kind: outputs.Kind, *, fragment: bool = Fa
 
 
 def _source(report: Report, pictures: list[tuple[str, str]], *, fragment: bool = False) -> str:
-    derivation = next((x for x in report.sources.values() if hasattr(x, "theorems")), None)
-    context: dict[str, Any] = {"report": report, "pictures": pictures}
+    context: dict[str, object] = {"report": report, "pictures": pictures}
     context["comparisons"] = [comparison.Table(x) for x in report.sources.values() if isinstance(x, Comparison)]
-    if derivation is None:
+    if report.derivation is None:
         template = "macros.tex" if fragment else "check.tex"
     else:
         template = "theorems.tex" if fragment else "derivation.tex"
-        context["paper"] = _paper(derivation)
+        context["paper"] = _paper(report.derivation)
     return render(template, context, Listing(report))
 
 
-def render(template: str, context: dict[str, Any], listing: Listing) -> str:
+def render(template: str, context: Mapping[str, object], listing: Listing) -> str:
     environment = jinja2.Environment(
-        *("<%", "%>", "<<", ">>", "<#", "#>"),
+        block_start_string="<%",
+        block_end_string="%>",
+        variable_start_string="<<",
+        variable_end_string=">>",
+        comment_start_string="<#",
+        comment_end_string="#>",
         loader=jinja2.PackageLoader("grokcheck.reports"),
         trim_blocks=True,
         lstrip_blocks=True,
@@ -72,7 +77,7 @@ def render(template: str, context: dict[str, Any], listing: Listing) -> str:
     return environment.get_template(template).render(context, version=__version__)
 
 
-def _paper(derivation: Any) -> "Paper":
+def _paper(derivation: "Derivation") -> "Paper":
     from grokcheck.reports.derivation import Paper  # it loads SymPy
 
     return Paper(derivation)
@@ -90,6 +95,8 @@ def as_pdf(figure: "Figure") -> bytes:
 def _drawings(report: Report) -> list[Drawing]:
     from grokcheck.reports import figures
 
+    if report.derivation is not None:
+        return _paper(report.derivation).drawings()
     drawings: list[Drawing] = []
     listing = Listing(report)
     for name, source in list(report.sources.items())[:MAX_SUBJECTS_DRAWN]:
@@ -100,8 +107,6 @@ def _drawings(report: Report) -> list[Drawing]:
             found = [(partial(figures.curves, source.log), "The logged curves.")]
         elif isinstance(source, Comparison):
             found = [(partial(figures.comparison, source), comparison.CAPTION)]
-        elif hasattr(source, "theorems"):
-            found = _paper(source).drawings()
         elif not isinstance(source, Dataset):
             found = _of_study(source)
         prefix = f"{tex.text(listing.shorten(name))}: " if len(report.sources) > 1 else ""

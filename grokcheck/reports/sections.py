@@ -6,12 +6,14 @@ import io
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from grokcheck.results import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from grokcheck.neurons.formula import Expr
 
 
 @dataclass(frozen=True)
@@ -20,14 +22,14 @@ class Section:
     text: str
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
-    formula: Any = None  # SymPy's
+    formula: "Expr" = None
 
     @property
     def latex(self) -> str:
         return latex_of(self.formula)
 
 
-def latex_of(expression: Any) -> str:
+def latex_of(expression: "Expr") -> str:
     import sympy
 
     return str(sympy.latex(expression))
@@ -40,11 +42,16 @@ def as_text(sections: Iterable[Section]) -> str:
 def as_html(sections: Iterable[Section], figures: Iterable[tuple["Figure", str]]) -> str:
     parts = list(map(_as_html, sections))
     for figure, caption in figures:
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=110)
-        source, text = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}", html.escape(caption)
+        source, text = as_image_source(figure, dpi=110), html.escape(caption)
         parts.append(f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>')
     return "".join(parts)
+
+
+def as_image_source(figure: "Figure", dpi: int) -> str:
+    """For the `src` of an HTML image."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=dpi)
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
 def _as_text(section: Section) -> str:

@@ -5,7 +5,7 @@ import io
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -78,8 +78,9 @@ class Timeline(Course):
 
     def sections(self) -> list[Section]:
         parts = [self._of_history(), self._of_components(), self._of_phases()]
-        left_out = [f"{x.name}: {x.reason}" for x in self.problems]
-        return [x for x in parts if x] + [Section("Left out", "\n".join(left_out))] * bool(left_out)
+        if self.problems:
+            parts.append(Section("Left out", "\n".join(f"{x.name}: {x.reason}" for x in self.problems)))
+        return [section for section in parts if section]
 
     def __repr__(self) -> str:
         return sections.as_text(self.sections())
@@ -97,18 +98,17 @@ class Timeline(Course):
         names = [name for name in names if name != "accuracy" or "test_acc" not in names]
         chosen = np.unique(np.linspace(0, len(steps) - 1, ROWS).round().astype(int))
         rows = [[str(steps[i]), *(f"{self.history[name][i]:{_SHOWN[name][1]}}" for name in names)] for i in chosen]
-        text = f"{len(steps)} snapshots of {self.task}" + f", of which {len(chosen)} are listed" * (
-            len(chosen) < len(steps)
-        )
-        text += ". Losses are cross-entropies."
-        text += f"\nPurity is that of layer {' and '.join(self.layers)}." * bool(self.layers)
+        listed = f", of which {len(chosen)} are listed" if len(chosen) < len(steps) else ""
+        text = f"{len(steps)} snapshots of {self.task}{listed}. Losses are cross-entropies."
+        if self.layers:
+            text += f"\nPurity is that of layer {' and '.join(self.layers)}."
         return Section("History", text, ("step", *(_SHOWN[name][0] for name in names)), rows)
 
     def _of_components(self) -> Section | None:
         if not self.key_components:
             return None
         rows = [[name, f"{self.shares[name][self.key_row]:.1%}", str(when)] for name, when in self.emerged.items()]
-        text = f"Step {self.key_step} has {len(rows)}." + f" The first {ROWS} are listed." * (len(rows) > ROWS)
+        text = f"Step {self.key_step} has {len(rows)}." + (f" The first {ROWS} are listed." if len(rows) > ROWS else "")
         text += " One has emerged once its share of the logits stays above half of its last."
         return Section("Key components", text, ("", "last share", "emerged"), rows[:ROWS])
 
@@ -125,11 +125,13 @@ class Timeline(Course):
         return text.getvalue()
 
     def _json(self) -> str:
-        content: dict[str, Any] = {
+        content = {
             "timeline_schema": SCHEMA,
             **vars(self),
             "problems": list(map(asdict, self.problems)),
+            "phases": list(map(asdict, self.phases)),
+            "remarks": self.remarks,
+            "collapse": self.collapse,
+            "emerged": {name: asdict(moment) for name, moment in self.emerged.items()},
         }
-        content |= {"phases": list(map(asdict, self.phases)), "remarks": self.remarks, "collapse": self.collapse}
-        content["emerged"] = {name: asdict(moment) for name, moment in self.emerged.items()}
         return json.dumps(plain(content), indent=2, allow_nan=False) + "\n"

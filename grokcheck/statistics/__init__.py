@@ -1,1 +1,1 @@
-"""Exact inference on times that are known only to lie in an interval."""
+"""Exact inference on shares, and on times that are known only to lie in an interval."""

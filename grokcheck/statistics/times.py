@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from grokcheck.statistics.rates import CONFIDENCE
 from grokcheck.support.backends import Floats
 
-CONFIDENCE = 0.95
 BEFORE_THE_LOG = -1.0  # the `after` of a run that had generalised at its first entry
 
 

@@ -59,17 +59,18 @@ class Derivation:
             evidence = Evidence.SAMPLED if drawn.sampled else Evidence.EXHAUSTIVE
             results.append(result("theory.example", drawn.holds, message, evidence))
         metrics = {name: float(value) for name, value in self.constants.items()}
-        return Report(results, metrics, sources={"": self})
+        return Report(results, metrics, sources={"": self}, derivation=self)
 
     def _summary(self, theorem: Theorem) -> str:
         lines, zero = [theorem.title, *theorem.failures], self.constants["S"].is_zero
         if theorem.id == "mean" and not self.ansatz.has_signal:
-            verdict = ", so this neuron cannot compute the task for general p" * zero
+            verdict = ", so this neuron cannot compute the task for general p" if zero else ""
             lines[1:] = [f"it needs a signal that is not zero{verdict}"]
         elif theorem.id == "no-signal" and not zero:
             lines = [f"The signal is within {2 * self.constants['S'].radius:.0e} of zero, and is not proved to be zero"]
         elif theorem.holds and theorem.id in _SUMMARISED:
-            lines[0] += f": {'S = ' * theorem.id.endswith('signal')}{bare(theorem.main.right, _with_error)}"
+            value = bare(theorem.main.right, _with_error)
+            lines[0] += f": S = {value}" if theorem.id.endswith("signal") else f": {value}"
         return "\n".join(lines)
 
     @property
@@ -98,7 +99,7 @@ def derive(
     width: int = 460,
     seed: int = 0,
     lock: tuple[int, ...] | None = None,
-    read_out: Any = None,
+    read_out: object = None,
     drop: tuple[int, ...] | None = None,
 ) -> Derivation:
     """Derive the theory of the neuron s(cos A + cos B) cos C, and confirm it at one p and width.

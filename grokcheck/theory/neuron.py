@@ -168,7 +168,7 @@ def powers() -> Theorem:
         ansatz = Ansatz(f"z^{power}", read_out=2)
         neuron = 2 * sp.Pow(ansatz.summed, power) * sp.cos(C)
         return identity(
-            "Expand each neuron, and keep the term of signature zero. An odd power has none." * (power == 2),
+            "Expand each neuron, and keep the term of signature zero. An odd power has none." if power == 2 else "",
             named(rf"\mathbb{{E}}[{inline(neuron).strip('$')}]", PhaseMean(ansatz.g, *ansatz.phases)),
             mean_of_terms(ansatz),
             plain(_averaged(ansatz, 1)),

@@ -9,14 +9,14 @@ from torch import nn
 from grokcheck.errors import InputError, integer
 from grokcheck.models.calls import words
 from grokcheck.models.layouts.families import FAMILIES, advice, resembled
-from grokcheck.models.layouts.parts import Affine, Norm, Weights, in_one_precision
+from grokcheck.models.layouts.parts import Affine, Norm, in_one_precision
 from grokcheck.models.layouts.prompts import Built, prompt
 from grokcheck.models.layouts.roles import Found, Roles
 from grokcheck.models.layouts.settings import Settings
 from grokcheck.models.layouts.stacks import Layers, Stack, read_stack
 from grokcheck.models.layouts.transformer import Attention, Block, FeedForward, Pattern, Rotary, Transformer
 from grokcheck.options import ModelOptions
-from grokcheck.readers.checkpoints import State
+from grokcheck.readers.checkpoints import State, Weights
 from grokcheck.readers.configs import Setting
 
 
@@ -58,8 +58,12 @@ class _Assembly:
         stack, pooled = self.stack, self.settings.declared("pool") == "mean"
         if len(stack.blocks) == 1 and answer == self.length - 1 and not pooled:
             self.defaults.setdefault("causal", True)  # the last token of a lone block sees all the others anyway
-        needed = ["heads", "positions", "norm", "causal", "mix", "pool"] + ["tied"] * (stack.head is None)
-        needed += ["activation"] * any(block.up for block in stack.blocks) + ["norm_first", "eps"]
+        needed = ["heads", "positions", "norm", "causal", "mix", "pool"]
+        if stack.head is None:
+            needed.append("tied")
+        if any(block.up for block in stack.blocks):
+            needed.append("activation")
+        needed += ["norm_first", "eps"]
         self.settings.require(*(name for name in needed if self.defaults.get(name) is None))
         if stack.head is None and not self._get("tied"):
             raise InputError("the file has no head, and its embedding is not tied")

@@ -54,7 +54,7 @@ def resembled(state: State) -> list[str]:
     if shape("attn.c_attn.weight"):
         found += ["nanogpt"]
     attends = any(re.search(r"(?i)attn|attention|qkv|(^|\.)(w_?q|q_proj|query)(\.|$)", name) for name in state)
-    return found + ["transformer"] * attends
+    return [*found, "transformer"] if attends else found
 
 
 def advice(state: State, tried: str) -> str:

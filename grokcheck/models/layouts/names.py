@@ -1,7 +1,7 @@
 """What the names of a perceptron's tensors say of their order and their parts."""
 
 import re
-from typing import Any
+from collections.abc import Collection
 
 from grokcheck.readers.checkpoints import State, is_stray
 
@@ -40,7 +40,7 @@ def embeddings(matrices: State) -> list[str]:
 
 def unnamed_embedding(matrices: State, state: State) -> list[str]:
     """A torch module's first matrix, where it has no bias and the next layer takes its rows and not its outputs."""
-    order = sorted(matrices, key=lambda name: sum(precedes(other, name) for other in matrices))
+    order = in_order(matrices)
     if len(order) < 3 or not all(name.endswith(".weight") for name in order):
         return []
     (ids, width), inputs = matrices[order[0]].shape, matrices[order[1]].shape[1]
@@ -50,6 +50,11 @@ def unnamed_embedding(matrices: State, state: State) -> list[str]:
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[a-z]+|\d+", name.lower())
+
+
+def in_order(names: Collection[str]) -> list[str]:
+    """First layer first, as far as the names say."""
+    return sorted(names, key=lambda name: sum(precedes(other, name) for other in names))
 
 
 def precedes(first: str, second: str) -> bool:
@@ -72,6 +77,6 @@ def bias_of(state: State, weight: str, size: int) -> str | None:
     return None
 
 
-def shapes(arrays: dict[str, Any]) -> str:
+def shapes(arrays: State) -> str:
     listed = [f"{name} {array.shape}" for name, array in arrays.items()]
     return ", ".join(listed[:6]) + (f" and {len(listed) - 6} more" if len(listed) > 6 else "") or "none"

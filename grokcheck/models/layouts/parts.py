@@ -8,12 +8,11 @@ import array_api_compat.torch
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from grokcheck.networks.activations import activation_of
+from grokcheck.readers.checkpoints import Weights
 
-Weights = NDArray[Any]
 Function = Callable[[Tensor], Tensor]
 _ACTIVATIONS: dict[str, Function] = {
     "relu": F.relu,

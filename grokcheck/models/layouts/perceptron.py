@@ -4,13 +4,22 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from grokcheck.errors import InputError
 from grokcheck.models.calls import words
 from grokcheck.models.layouts.families import advice
-from grokcheck.models.layouts.names import bias_of, embeddings, matrices_of, precedes, shapes, unnamed_embedding
+from grokcheck.models.layouts.names import (
+    bias_of,
+    embeddings,
+    in_order,
+    matrices_of,
+    precedes,
+    shapes,
+    unnamed_embedding,
+)
 from grokcheck.models.layouts.prompts import Built, prompt
 from grokcheck.models.layouts.settings import USE_MODEL, Settings
 from grokcheck.networks.mlp import MLP
@@ -19,7 +28,6 @@ from grokcheck.readers.checkpoints import State, leftovers
 from grokcheck.support.backends import Floats
 
 EXTRA_CLASSES = 4  # at most, for tokens such as = and +
-_DEEP = "if it is a deeper perceptron, give --architecture deep-mlp; otherwise "
 
 
 @dataclass(frozen=True)
@@ -31,53 +39,83 @@ class _Reading:
     classes: int
 
 
+@dataclass(frozen=True)
+class _Feed:
+    """What the user says of the tokens that it reads."""
+
+    named: bool  # by `inputs`; otherwise they are a and b
+    count: int
+    spare: bool  # whether its ids and classes may be other than the residues
+
+    @classmethod
+    def of(cls, options: ModelOptions) -> Self:
+        if options.inputs is not None and "one-hot" not in options.inputs:
+            return cls(named=True, count=len(words(options.inputs)), spare=True)
+        return cls(named=False, count=2, spare=options.vocabulary is not None)
+
+
 def read_perceptron(state: State, deep: bool, settings: Settings, options: ModelOptions) -> Built:
     """An `MLP` where there are two layers and the tokens are the operands, and otherwise a module."""
+    embedded, matrices = _tables_and_layers(state, deep)
+    tables, feed = [table.astype(np.float64) for table in embedded.values()], _Feed.of(options)
+    p = options.p or (settings.modulus() if tables or feed.named else None)
+    reading = _only_reading(state, matrices, tables, feed, p)
+    weights, biases = _layers(state, reading, list(embedded))
+    settings.require_plain_perceptron()
+    settings.require("activation")
+    columns = _columns(weights[0], tables, reading.ids, feed.count)
+    if tables and weights[0].shape[1] == tables[0].shape[1]:  # so the embeddings are not concatenated
+        join = settings.get("join", None if deep else "sum")
+        if join == "mean":
+            columns = [column / feed.count for column in columns]
+        elif join == "after":
+            biases[0] = biases[0] * feed.count
+    activation = settings.get("activation", None)
+    if feed.spare or len(weights) > 2:
+        p, inputs = prompt(options if feed.named else replace(options, inputs="a b"), p, reading.ids, None)
+        return Built(_module(columns, weights, biases, activation), p, inputs, None if feed.spare else _rows(tables, p))
+    p = p or min(reading.ids, reading.classes)
+    is_shared = columns[0] is columns[1]
+    w_in = np.hstack([column[:, :p] for column in (columns[:1] if is_shared else columns)])
+    return Built(MLP(w_in, weights[1], *biases, activation=activation, p=p), p, embedding=_rows(tables, p))
+
+
+def _tables_and_layers(state: State, deep: bool) -> tuple[State, State]:
+    """Its tables of embeddings, and its other matrices. A table is a layer where only one other would be left."""
     matrices = matrices_of(state)
-    table_names = embeddings(matrices) or unnamed_embedding(matrices, state)
-    table_names = table_names if len(matrices) - len(table_names) >= 2 else []
-    tables = [matrices.pop(name).astype(np.float64) for name in table_names]
-    if len(matrices) < 2 or (len(matrices) > 2 and not deep):
-        instead = advice(state, "mlp")
-        raise InputError(
-            f"a two-layer network has two weight matrices, but this file has {shapes(matrices)}; "
-            + _DEEP * (instead == USE_MODEL and len(matrices) > 2)
-            + instead
-        )
-    fed_tokens = options.inputs is not None and "one-hot" not in options.inputs
-    count = len(words(options.inputs or "")) if fed_tokens else 2
-    p = options.p or (settings.modulus() if tables or fed_tokens else None)
-    spare = options.vocabulary is not None or fed_tokens
-    if not (readings := list(_readings(matrices, tables, count, spare))):
-        hint = "if it reads other tokens than a and b, give them with --inputs; otherwise " * (not fed_tokens)
+    names = embeddings(matrices) or unnamed_embedding(matrices, state)
+    tables = {name: matrices.pop(name) for name in names} if len(matrices) - len(names) >= 2 else {}
+    if len(matrices) == 2 or (deep and len(matrices) > 2):
+        return tables, matrices
+    instead = advice(state, "mlp")
+    if instead == USE_MODEL and len(matrices) > 2:
+        instead = f"if it is a deeper perceptron, give --architecture deep-mlp; otherwise {instead}"
+    raise InputError(f"a two-layer network has two weight matrices, but this file has {shapes(matrices)}; {instead}")
+
+
+def _only_reading(state: State, matrices: State, tables: list[Floats], feed: _Feed, p: int | None) -> _Reading:
+    if not (readings := list(_readings(matrices, tables, feed))):
+        hint = "" if feed.named else "if it reads other tokens than a and b, give them with --inputs; otherwise "
         raise InputError(f"{shapes(matrices)} are not (N, 2p) or (N, p), and (p, N); {hint}{advice(state, 'mlp')}")
     reading = _choose(readings, matrices, p)
-    if p is not None and not spare and not 0 <= reading.ids - p <= EXTRA_CLASSES * bool(tables):
+    spare_rows = EXTRA_CLASSES if tables else 0
+    if p is not None and not feed.spare and not p <= reading.ids <= p + spare_rows:
         raise InputError(
             f"p = {p} was given, but the shapes say p = {reading.ids}; correct --p, or if some tokens are "
             "no residues, give --inputs 'a b'"
         )
-    weights = [matrices[x].T if flip else matrices[x] for x, flip in zip(reading.layers, reading.flipped, strict=True)]
+    return reading
+
+
+def _layers(state: State, reading: _Reading, tables: list[str]) -> tuple[list[Floats], list[Floats]]:
+    """The weights as (outputs, inputs), and the biases. With the `tables`, they must be all that the state holds."""
+    weights = [state[x].T if flip else state[x] for x, flip in zip(reading.layers, reading.flipped, strict=True)]
     bias_names = [bias_of(state, name, len(x)) for name, x in zip(reading.layers, weights, strict=True)]
-    if unexplained := leftovers(state, [*reading.layers, *table_names, *filter(None, bias_names)]):
+    if unexplained := leftovers(state, [*reading.layers, *tables, *filter(None, bias_names)]):
         extra = shapes({name: state[name] for name in unexplained})
         raise InputError(f"this reading leaves {extra} unexplained, and they may be layers; {advice(state, 'mlp')}")
     biases = [state[x].ravel() if x else np.zeros(len(w), w.dtype) for x, w in zip(bias_names, weights, strict=True)]
-    settings.require_plain_perceptron()
-    settings.require("activation")
-    columns = _columns(weights[0], tables, reading.ids, count)
-    if tables and weights[0].shape[1] == tables[0].shape[1]:
-        join = settings.get("join", None if deep else "sum")
-        columns = [x / count for x in columns] if join == "mean" else columns
-        biases[0] = biases[0] * (count if join == "after" else 1)
-    activation = settings.get("activation", None)
-    if spare or len(weights) > 2:
-        fed = options if fed_tokens else replace(options, inputs="a b")
-        p, inputs = prompt(fed, p, reading.ids, None)
-        return Built(_module(columns, weights, biases, activation), p, inputs, None if spare else _rows(tables, p))
-    p = p or min(reading.ids, reading.classes)
-    w_in = np.hstack([x[:, :p] for x in (columns[:1] if columns[0] is columns[1] else columns)])
-    return Built(MLP(w_in, weights[1], *biases, activation=activation, p=p), p, embedding=_rows(tables, p))
+    return weights, biases
 
 
 def _rows(tables: list[Floats], p: int) -> Floats | None:
@@ -107,26 +145,33 @@ def _arrangements(names: list[str]) -> Iterator[tuple[tuple[str, ...], tuple[boo
         orders = [order for order in itertools.permutations(names) if not precedes(order[1], order[0])]
         yield from itertools.product(orders, itertools.product((False, True), repeat=2))
         return
-    order = tuple(sorted(names, key=lambda name: sum(precedes(other, name) for other in names)))
+    order = tuple(in_order(names))
     if not all(precedes(x, y) for x, y in itertools.combinations(order, 2)):
         raise InputError(f"the names {', '.join(order[:6])} do not give the layers' order; {USE_MODEL}")
     yield from ((order, (flipped,) * len(order)) for flipped in (False, True))
 
 
-def _readings(matrices: State, tables: list[Floats], count: int, spare: bool) -> Iterator[_Reading]:
-    """For `count` tokens. With `spare`, the ids and the classes need not be the residues."""
+def _readings(matrices: State, tables: list[Floats], feed: _Feed) -> Iterator[_Reading]:
+    """Each arrangement in which the layers fit one another, and the classes fit the tokens."""
     for layers, flipped in _arrangements(list(matrices)):
         sizes = [matrices[name].shape[:: -1 if flip else 1] for name, flip in zip(layers, flipped, strict=True)]
         (width, inputs), classes = sizes[0], sizes[-1][0]
-        if any(one[0] != other[1] for one, other in itertools.pairwise(sizes)) or len(tables) not in (0, 1, count):
+        if any(one[0] != other[1] for one, other in itertools.pairwise(sizes)):
             continue
-        if tables:
-            ids = len(tables[0]) * (inputs in (tables[0].shape[1], count * tables[0].shape[1]))
-        else:
-            ids = inputs if inputs == classes else inputs // count * (inputs % count == 0)
-        fewest = ids - EXTRA_CLASSES * (spare or bool(tables))
-        if ids >= 2 and (fewest <= classes <= ids + EXTRA_CLASSES or (spare and tables)):
+        ids = _ids(inputs, classes, tables, feed.count)
+        fewest = ids - EXTRA_CLASSES if feed.spare or tables else ids
+        if ids >= 2 and (fewest <= classes <= ids + EXTRA_CLASSES or (feed.spare and tables)):
             yield _Reading(layers, flipped, ids, width, classes)
+
+
+def _ids(inputs: int, classes: int, tables: list[Floats], count: int) -> int:
+    """How many ids a first layer with so many inputs reads, for `count` tokens, summed or concatenated. 0 if none."""
+    if tables:
+        rows, size = tables[0].shape
+        return rows if len(tables) in (1, count) and inputs in (size, count * size) else 0
+    if inputs == classes:
+        return inputs
+    return inputs // count if inputs % count == 0 else 0
 
 
 def _choose(readings: list[_Reading], matrices: State, p: int | None) -> _Reading:

@@ -2,13 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from grokcheck.errors import InputError
-from grokcheck.readers.checkpoints import State, leftovers
+from grokcheck.readers.checkpoints import State, Weights, leftovers
 
 _ATTENTION, _MLP = r"(\w*(attn|attention)\w*|sa|mha)", r"(mlp|ffn?|feed_?forward|ffwd)(\.(net|layers|ffn))?"
 _NORM = r"(ln|norm|layer_?norm|rms_?norm)"
@@ -41,8 +39,8 @@ _MASK = re.compile(rf"(^|\.)(\w*mask|tril|{_ATTENTION}\.bias)$")
 @dataclass(frozen=True, eq=False)
 class Found:
     name: str
-    weight: NDArray[Any]
-    bias: NDArray[Any] | None
+    weight: Weights
+    bias: Weights | None
 
     def __str__(self) -> str:
         return f"{self.name} {self.weight.shape}"
@@ -59,7 +57,7 @@ class Roles:
         if len({stem for stem, _ in order}) > 1:
             raise InputError(f"it has several stacks of blocks, {sorted({stem for stem, _ in order})}")
         # The prefix of each block's names. A lone block may have none.
-        self.blocks = [order[key] for key in sorted(order)] or [""] * bool(queries)
+        self.blocks = [order[key] for key in sorted(order)] or ([""] if queries else [])
         if order and max(order)[1] - min(order)[1] >= len(order):
             raise InputError(f"the blocks {self.blocks} skip a number")
 
@@ -81,7 +79,7 @@ class Roles:
             raise InputError(f"no tensor {f'under {block} ' if block else ''}is named as its {role!r} matrix")
         return found
 
-    def buffer(self, ending: str, block: str) -> NDArray[Any] | None:
+    def buffer(self, ending: str, block: str) -> Weights | None:
         names = [name for name in (*self._within(block), *self.state) if name.endswith(ending)]
         self.taken += names[:1]
         return self.state[names[0]] if names else None
@@ -126,7 +124,7 @@ class Roles:
         return next((name for name in options if name != weight and name in self.state), None)
 
 
-def _is_plain_mask(mask: NDArray[Any]) -> bool:
+def _is_plain_mask(mask: Weights) -> bool:
     """Whether it tells the future from the rest, by any two values, or tells nothing."""
     future = np.triu(np.ones(mask.shape, bool), 1)
     return len(mask) == mask.shape[1] and all(len(np.unique(mask[part])) == 1 for part in (future, ~future))

@@ -116,8 +116,8 @@ class Settings:
     def __init__(self, options: ModelOptions, config: Config) -> None:
         given = dict(options.arguments or {})
         self.config = config if _truth("config", given.pop("config", True)) else Config()
-        for name in given.keys() - KEYS.keys():
-            raise unknown("argument of a built-in layout", name, [*KEYS, "config"])
+        if strange := [name for name in given if name not in KEYS]:
+            raise unknown("argument of a built-in layout", strange[0], [*KEYS, "config"])
         for name in options.given("activation", "heads"):
             if name in given:
                 raise InputError(f"{name} is given twice; leave out --arg {name}")

@@ -1,15 +1,11 @@
 """A transformer's weights by role, with every matrix as (outputs, inputs) and every shape checked."""
 
 from dataclasses import dataclass
-from typing import Any
-
-from numpy.typing import NDArray
 
 from grokcheck.errors import InputError
 from grokcheck.models.layouts.families import Family
 from grokcheck.models.layouts.roles import Found, Roles
-
-Weights = NDArray[Any]
+from grokcheck.readers.checkpoints import Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +67,13 @@ def read_stack(roles: Roles, family: Family) -> Stack:
     return stack
 
 
+def _heads_shown(queries: Found) -> int | None:
+    """Flax's kernel is (width, heads, head size). Any other matrix for each head has the heads first."""
+    if queries.weight.ndim == 2:
+        return None
+    return int(queries.weight.shape[1 if queries.name.endswith("kernel") else 0])
+
+
 class _Reader:
     def __init__(self, roles: Roles, width: int, inputs_first: bool | None) -> None:
         self.roles, self.width, self.inputs_first = roles, width, inputs_first
@@ -83,10 +86,13 @@ class _Reader:
         self.transposed = bool(fused and "c_attn" in fused.name and fused.weight.shape == (width, 3 * width))
         qkv = [self.matrix(self._joined_heads(found), inputs=width) for found in stored]
         sizes = [len(found.weight) for found in qkv]
-        if (sizes[0] % 3 or stored[0].weight.ndim > 2) if fused else (sizes[1] != sizes[2] or sizes[0] % sizes[1]):
+        if fused:
+            fits = sizes[0] % 3 == 0 and fused.weight.ndim == 2
+        else:  # several queries may share a key and a value
+            fits = sizes[1] == sizes[2] and sizes[0] % sizes[1] == 0
+        if not fits:
             raise InputError(f"{', '.join(map(str, stored))} are not queries, keys and values")
-        shape = stored[0].weight.shape
-        heads = None if len(shape) == 2 else shape[1] if stored[0].name.endswith("kernel") else shape[0]
+        heads = _heads_shown(stored[0])
         out = self._output(roles.need("out", prefix), sizes[0] // (3 if fused else 1), heads)
         cos, sin = roles.buffer("rotary_cos", prefix), roles.buffer("rotary_sin", prefix)
         turns = (cos, sin) if cos is not None and sin is not None and cos.ndim == 2 == sin.ndim else None
@@ -102,8 +108,7 @@ class _Reader:
 
     def matrix(self, found: Found, inputs: int, outputs: int | None = None) -> Found:
         """Its name gives its orientation, or else its shape, or else its family."""
-        named = self.transposed and ".c_" in found.name if found.name.endswith("weight") else None
-        named = True if found.name.endswith("kernel") else named
+        named = self._is_flipped_by_name(found.name)
         fitting = {
             flipped: weight
             for flipped, weight in ((False, found.weight), (True, found.weight.T))
@@ -115,6 +120,12 @@ class _Reader:
         if weight is None or not weight.size or (found.bias is not None and len(found.bias) != len(weight)):
             raise InputError(f"{found} and its bias do not map {inputs} features to {outputs or 'others'}")
         return Found(found.name, weight, found.bias)
+
+    def _is_flipped_by_name(self, name: str) -> bool | None:
+        """Whether it is stored as (inputs, outputs). None, where the name does not say."""
+        if name.endswith("weight"):
+            return self.transposed and ".c_" in name
+        return True if name.endswith("kernel") else None
 
     def _joined_heads(self, found: Found) -> Found:
         """A matrix for each head, as one matrix that is stored the same way round."""

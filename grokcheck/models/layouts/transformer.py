@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from grokcheck.models.layouts.parts import Affine, Lookup, Weights, activation, parameter
+from grokcheck.models.layouts.parts import Affine, Lookup, activation, parameter
+from grokcheck.readers.checkpoints import Weights
 
 EVERY = slice(None)
 

@@ -50,7 +50,7 @@ def read_groups(sources: Mapping[str, object], run: str | int | None = None, **o
             if len(groups[name]) > MAX_RUNS:
                 raise InputError(f"it has {len(groups[name]):,} runs, and the most is {MAX_RUNS:,}")
         except InputError as error:
-            why = " has the same files as another, so it takes only the runs of its name" * shares
+            why = " has the same files as another, so it takes only the runs of its name" if shares else ""
             raise InputError(f"group {name!r}{why}: {error}") from error
     _require_apart(groups, sources)
     _require_one_clock(groups)

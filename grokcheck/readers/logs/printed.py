@@ -59,7 +59,7 @@ def parse(lines: list[str]) -> Records:
         row |= current
     table = Records.of(rows)
     if prose:
-        more = f" and {len(prose) - 1} more" * (len(prose) > 1)
+        more = f" and {len(prose) - 1} more" if len(prose) > 1 else ""
         table.notes = (f"not read, being worded unlike the log's regular lines: line {min(prose)}{more}",)
     return table
 

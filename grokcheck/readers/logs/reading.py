@@ -60,7 +60,7 @@ def read_logs(
     for one, other in copies(found):
         raise InputError(
             f"{one.name} and {other.name} log the same values, which would count one run twice; give one of them"
-            + " (--run chooses within a file)" * bool(one.label or other.label)
+            + (" (--run chooses within a file)" if one.label or other.label else "")
         )
     return found
 

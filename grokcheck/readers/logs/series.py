@@ -24,9 +24,13 @@ class Series:
     def __len__(self) -> int:
         return len(self.steps)
 
+    def reaches(self, level: float) -> Mask:
+        """Where it is at or above a level, allowing for the rounding of float32 and percent."""
+        return self.values >= level - 1e-7
+
     def first(self, level: float) -> float | None:
-        """The first logged step at or above a level, allowing for the rounding of float32 and percent."""
-        reached = self.steps[self.values >= level - 1e-7]
+        """The first logged step that reaches a level."""
+        reached = self.steps[self.reaches(level)]
         return float(reached[0]) if len(reached) else None
 
 
@@ -132,6 +136,7 @@ class Logged:
         return np.split(rows, np.searchsorted(rows, logged[cuts]))
 
     def _resumes(self, run: Ints, piece: Ints) -> bool:
+        """A piece that starts within the run goes on with it. One that starts at its beginning is another run."""
         before, step = self._logged(run), self.steps[piece[0]]
         steps = self.steps[before]
         if step <= steps[1 if len(steps) > 3 else 0]:
@@ -156,7 +161,11 @@ class Logged:
             if clash.sum() > max(1, len(steps) // 10) or (self.is_accuracy and not slight):
                 raise InputError(f"step {steps[1:][clash][0]:g} has two values of {self.name!r}; {_SEVERAL}")
         last = np.append(~repeated, True)
-        series = Series(steps[last], values[last])
+        return self._with_ending(Series(steps[last], values[last]), rows)
+
+    def _with_ending(self, series: Series, rows: Ints) -> Trace:
+        """Judges the rows after its last value: has the column gone NaN, or was no entry due?"""
+        steps = series.steps
         after = rows[self.steps[rows] > steps[-1]]
         if not len(after):
             return Trace(series, float(steps[-1]), None)
@@ -169,12 +178,12 @@ class Logged:
         certain = infinite or (was_due and (self.decisive or not blank))
         lost = certain or len(after) > 2 * usual
         unlogged = not certain and (self.is_accuracy or blank)
-        return Trace(
-            series, float(self.steps[after].max()), float(self.steps[after[0]]) if lost else None, len(after), unlogged
-        )
+        lost_at = float(self.steps[after[0]]) if lost else None
+        return Trace(series, float(self.steps[after].max()), lost_at, len(after), unlogged)
 
 
 def _is_unsorted(steps: Floats, cuts: Ints) -> bool:
+    """Whether steps that go back at these `cuts` are one run's, shuffled or sorted as text, and not several runs."""
     if len(np.unique(steps)) < len(steps):
         return len(cuts) > len(steps) / 3
     pieces = np.split(steps, cuts)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from grokcheck.errors import integer, real
 from grokcheck.networks.construction import construct, expected_mse
@@ -17,7 +18,7 @@ def interference(alignment: float = 0.7, width: int = 100, *, seed: int = 0) -> 
     angles = construct(2, integer("width", width, 1, 10**5), seed=seed).phases[0] - np.pi
     alignment, levels = real("alignment", alignment, 0, 1), np.linspace(0, 1, 101)
 
-    def walk(level: float) -> Any:
+    def walk(level: float) -> NDArray[np.complex128]:
         return np.cumsum(np.r_[0, np.exp(1j * (1 - level) * angles)])
 
     figure = Figure(WIDE)

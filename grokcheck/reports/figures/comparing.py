@@ -3,16 +3,17 @@
 import itertools
 import math
 import textwrap
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from grokcheck.checks.contrasts import Cohort, Comparison
 from grokcheck.errors import InputError
 from grokcheck.reports.figures.style import BLUE, GREY, INK, ORANGE, WIDE, styled
+from grokcheck.results import Report
 from grokcheck.statistics.times import share_finished
 
 _COLOURS = (BLUE, ORANGE, "#009e73", INK, "#cc79a7", "#e69f00", "#56b4e9")
@@ -21,9 +22,10 @@ _MOST_CURVES = 30  # drawn for each group
 
 
 @styled
-def comparison(report: Any) -> Figure:
+def comparison(report: Report | Comparison) -> Figure:
     """Every group's held-out curves, and the share of its runs that have generalised, for a report of `compare`."""
-    found = [x for x in getattr(report, "sources", {"": report}).values() if isinstance(x, Comparison)]
+    sources = report.sources.values() if isinstance(report, Report) else [report]
+    found = [source for source in sources if isinstance(source, Comparison)]
     if len(found) != 1:
         raise InputError("this figure needs the report that `compare` returned; a saved one holds no curves")
     groups = found[0].cohorts
@@ -53,7 +55,7 @@ def comparison(report: Any) -> Figure:
     return figure
 
 
-def _finished(axes: Axes, group: Cohort, colour: str, dashes: str) -> Any:
+def _finished(axes: Axes, group: Cohort, colour: str, dashes: str) -> Line2D:
     """A tick marks where an unfinished run ends, and a cross where one that failed does."""
     steps, shares = share_finished(group.times)
     ends = np.array([curve.held_out.series.steps[-1] for curve in group.curves])

@@ -25,14 +25,14 @@ _STYLES = ((BLUE, "-"), (ORANGE, "--"), (INK, ":"), ("#009e73", "-."), ("#cc79a7
 def timeline(course: Course) -> Figure:
     """Accuracy and purity, the losses, and each key component's share, over the phases. Dots are snapshots."""
     history, steps = course.history, course.history["step"]
-    figure = Figure((WIDE[0], 3.6 + 1.7 * bool(course.key_components)))
-    panels = figure.subplots(2 + bool(course.key_components), 1, sharex=True)
+    rows, height = (3, 5.3) if course.key_components else (2, 3.6)
+    figure = Figure((WIDE[0], height))
+    panels = figure.subplots(rows, 1, sharex=True)
     marker = "." if len(steps) <= 60 else ""
     whole = ({"accuracy": ("all inputs", BLUE, "-")}, {"loss": ("all inputs", BLUE, "-")})
     for axes, lines, unsplit in zip(panels, _LINES, whole, strict=False):
-        for name, (label, colour, dashes) in (
-            lines | (unsplit if np.isnan(history["train_acc"]).all() else {})
-        ).items():
+        shown = lines | unsplit if np.isnan(history["train_acc"]).all() else lines
+        for name, (label, colour, dashes) in shown.items():
             if np.isfinite(history[name]).any():
                 values = np.maximum(history[name], 1e-9)  # so that a loss of zero stays on a log axis
                 axes.plot(steps, values, dashes, color=colour, marker=marker, label=label)
@@ -52,7 +52,8 @@ def timeline(course: Course) -> Figure:
     for phase in course.phases:
         end = steps[-1] if phase.end is None else phase.end
         for axes in panels if end > phase.start else ():
-            label = phase.name + " (few snapshots)" * phase.too_sparse if axes is panels[0] else ""
+            name = f"{phase.name} (few snapshots)" if phase.too_sparse else phase.name
+            label = name if axes is panels[0] else ""
             axes.axvspan(phase.start, end, color=SHADES[phase.name], linewidth=0, zorder=0, label=label)
     for axes in panels:
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)

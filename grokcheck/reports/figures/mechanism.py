@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from grokcheck.errors import InputError
 from grokcheck.metrics import description
+from grokcheck.reports.explanation import Explanation
 from grokcheck.reports.figures.style import BLUE, GREY, INK, ORANGE, SKY, WIDE, component_axis, styled, whole_ticks
 from grokcheck.reports.figures.viewing import present, viewing
 
@@ -74,8 +75,9 @@ def layers(model: Any, **options: Any) -> Figure:
 @styled
 def attention(model: Any, **options: Any) -> Figure:
     """Each head's attention to a, over (a, b). Heads whose attention does not vary are left out."""
-    heads = getattr(model, "heads", None) if hasattr(model, "report") else None
-    if heads is None:
+    if isinstance(model, Explanation):
+        heads = model.heads
+    else:
         with viewing(model, options) as subject:
             heads = description.heads(subject)
     shown = [head for head in heads if head.pattern.std() > 1e-3][:MAX_HEADS]

@@ -18,7 +18,7 @@ def curves(run: Any) -> Figure:
     """Accuracy against step, and loss where it was logged, for a run or anything `audit_curves` reads."""
     panels: dict[str, tuple[Series, ...]]
     if isinstance(run, Run):  # which has no held-out pairs if it trained on them all
-        steps, splits = run.history["step"], ("train",) + ("test",) * (run.recipe.train_fraction < 1)
+        steps, splits = run.history["step"], ("train", "test") if run.recipe.train_fraction < 1 else ("train",)
         columns = {"accuracy": "acc", "loss": "loss"}
         panels = {
             name: tuple(Series(steps, run.history[f"{x}_{end}"]) for x in splits) for name, end in columns.items()

@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -50,7 +51,7 @@ def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
     return in_style
 
 
-def whole_ticks(*axes: Any) -> None:
+def whole_ticks(*axes: Axis) -> None:
     for axis in axes:
         axis.set_major_locator(MaxNLocator(5, integer=True))
 
