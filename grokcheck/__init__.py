@@ -4,7 +4,7 @@ Names load on first use, so importing this package imports no heavy library.
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from grokcheck.errors import InputError
 from grokcheck.version import __version__
@@ -89,7 +89,7 @@ __all__ = [
 ]
 
 
-def _load(name: str) -> Any:
+def _load(name: str) -> object:
     if name in _MODULES:
         return importlib.import_module(f"grokcheck.{_MODULES[name]}")
     for home, names in _HOMES.items():

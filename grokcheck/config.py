@@ -19,11 +19,11 @@ _FILES = ("train", "test")  # the keys whose text is a path
 _MAYBE_FILES = ModelOptions.naming_files()  # and those whose text is one if such a file exists
 
 
-def _flatten(limits: Any) -> Any:
+def _flatten(limits: object) -> object:
     """TOML reads an unquoted accuracy.table as a table within a table."""
     if not isinstance(limits, dict):
         return limits
-    flat: dict[str, Any] = {}
+    flat: dict[str, object] = {}
     for key, value in limits.items():
         flat |= {f"{key}.{inner}": x for inner, x in value.items()} if isinstance(value, dict) else {key: value}
     return flat
@@ -37,11 +37,11 @@ class _Table(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _no_unknown_key(cls, given: Any) -> Any:
+    def _no_unknown_key(cls, given: object) -> object:
         return _known_keys(cls, given)
 
 
-def _known_keys(table: type[pydantic.BaseModel], given: Any) -> Any:
+def _known_keys(table: type[pydantic.BaseModel], given: object) -> object:
     keys = [str(field.alias) for field in table.model_fields.values()]
     for key in given if isinstance(given, dict) else ():
         if key not in keys:
@@ -61,7 +61,7 @@ class _ModelEntry(Entry):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _no_unknown_key(cls, given: Any) -> Any:
+    def _no_unknown_key(cls, given: object) -> object:
         """`model`, as the flag is called, stands for `factory`."""
         if isinstance(given, dict) and "model" in given and "factory" not in given:
             given = {"factory" if key == "model" else key: value for key, value in given.items()}
@@ -162,7 +162,7 @@ class Folder:
         located = {key: self.locate(value) for key, value in settings.items() if isinstance(value, str)}
         return {key: x for key, x in located.items() if key in _FILES or (key in _MAYBE_FILES and os.path.isfile(x))}
 
-    def as_written(self, value: Any) -> Any:
+    def as_written(self, value: object) -> Any:
         """Text, or a mapping of it, without this folder in its paths: a report is the same in every clone."""
         if isinstance(value, dict):
             return {self.as_written(key): self.as_written(item) for key, item in value.items()}

@@ -39,7 +39,7 @@ def one_of(kind: str, given: object, known: Iterable[str]) -> str:
     return given
 
 
-def reusable(name: str, value: Any, most: int = _MAX_ITEMS) -> Any:
+def reusable(name: str, value: object, most: int = _MAX_ITEMS) -> Any:
     """A list for a generator or the like, which would be empty the second time that it is read. Else the value."""
     if not isinstance(value, Iterator):
         return value

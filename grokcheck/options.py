@@ -29,7 +29,7 @@ class Spelling:
         return str if isinstance(self.kind, UnionType) else self.kind
 
 
-def _option(help: str, kind: Any = str, **details: Any) -> Any:
+def _option(help: str, kind: object = str, **details: Any) -> Any:
     return field(default=None, metadata={"spelling": Spelling(help, kind, **details)})
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from hypothesis import strategies as st
@@ -23,7 +23,7 @@ def moduli(*, min_value: int = 2, max_value: int = 31, kind: str = "any") -> st.
     def prime(p: int) -> bool:
         return all(p % d for d in range(2, math.isqrt(p) + 1))
 
-    tests: dict[str, Any] = {
+    tests: dict[str, Callable[[int], bool]] = {
         "any": lambda p: True,
         "prime": prime,
         "composite": lambda p: not prime(p),

@@ -49,8 +49,8 @@ class Case:
 
 
 def parametrize_with_checks(
-    model: Any = None, *, construction: Callable[..., Any] | None = None, **options: Any
-) -> Callable[[Callable[..., Any]], Any]:
+    model: object = None, *, construction: Callable[..., object] | None = None, **options: Any
+) -> Callable[[Callable[..., object]], Any]:
     """Decorate `def test_model(check): check()` to get one case for each check.
 
     Takes the arguments of `grokcheck.check`, and evaluates the model once in each process, when its
@@ -81,9 +81,9 @@ def parametrize_with_checks(
     several = len({case.subject for case in cases}) > 1
     names = [f"{case.subject}:{case.id}" if several else case.id for case in cases]
 
-    def decorate(test: Callable[..., Any]) -> Any:
+    def decorate(test: Callable[..., object]) -> object:
         @functools.wraps(test)
-        def judged(*args: Any, check: Case, **kwargs: Any) -> None:
+        def judged(*args: object, check: Case, **kwargs: object) -> None:
             __tracebackhide__ = True
             test(*args, check=check, **kwargs)
             check()  # a test that forgets to call it must not pass

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from grokcheck.algebra import families
 from grokcheck.errors import InputError
@@ -51,12 +52,12 @@ class Expression:
         given = dict(zip(LETTERS, operands, strict=False))
         defined = np.ones(np.broadcast_shapes(*(x.shape for x in operands)), bool)
 
-        def value(node: ast.expr) -> Any:
+        def value(node: ast.expr) -> Ints:
             match node:
                 case ast.Name(name):
                     return given[name] % p
                 case ast.Constant(int(constant)):
-                    return np.int64(constant % p)
+                    return np.array(constant % p, np.int64)
                 case ast.UnaryOp(ast.USub(), operand):
                     return -value(operand) % p
                 case ast.BinOp(left, ast.Add(), right):
@@ -109,7 +110,7 @@ class Computed:
     """A user's function of one integer array an operand."""
 
     name: str
-    function: Callable[..., Any]
+    function: Callable[..., object]
     operands: int
 
     def __call__(self, p: int, *operands: Ints) -> Ints:
@@ -127,7 +128,7 @@ class Computed:
 Operation = Expression | Tabulated | Computed
 
 
-def operation(op: Any) -> Operation:
+def operation(op: object) -> Operation:
     """From an expression, a group's name, a table, a table's .npy file, or a function."""
     if isinstance(op, Operation):
         return op
@@ -140,7 +141,7 @@ def operation(op: Any) -> Operation:
     return _tabulated("the table", op)
 
 
-def read_array(file: files.PathLike) -> Any:
+def read_array(file: files.PathLike) -> NDArray[Any]:
     path = files.readable(file, MAX_FILE_BYTES)
     try:
         with path.open("rb") as stream:
@@ -149,7 +150,7 @@ def read_array(file: files.PathLike) -> Any:
         raise InputError(f"{path}: not an array from np.save ({error})") from error
 
 
-def _tabulated(name: str, values: Any) -> Tabulated:
+def _tabulated(name: str, values: object) -> Tabulated:
     what = "op" if name == "the table" else f"op {name}"
     try:
         table = host(values)
@@ -160,7 +161,7 @@ def _tabulated(name: str, values: Any) -> Tabulated:
     return Tabulated(name, _answers(what, table, len(table), "number the elements from 0"))
 
 
-def _answers(what: str, values: Any, p: int, advice: str) -> Ints:
+def _answers(what: str, values: NDArray[Any], p: int, advice: str) -> Ints:
     if values.dtype == bool:
         raise InputError(f"{what} gives True and False, not answers; a mask of inputs goes in domain")
     answers = whole(what, numeric(what, values, values.ndim))
@@ -169,7 +170,7 @@ def _answers(what: str, values: Any, p: int, advice: str) -> Ints:
     return answers
 
 
-def _arguments(function: Callable[..., Any]) -> int:
+def _arguments(function: Callable[..., object]) -> int:
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:
@@ -182,7 +183,7 @@ def _arguments(function: Callable[..., Any]) -> int:
     return count
 
 
-def _power(base: Any, exponent: int, p: int) -> Any:
+def _power(base: Ints, exponent: int, p: int) -> Ints:
     """base^exponent modulo p, with 0 for an inverse that does not exist."""
     distinct, where = np.unique(base, return_inverse=True)
     powers = [pow(x, exponent, p) if exponent >= 0 or math.gcd(x, p) == 1 else 0 for x in distinct.tolist()]

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -30,7 +29,7 @@ class Task:
     `domain` is "nonzero", "units", a mask, or rows of inputs. Inputs with no answer, such as b = 0 in a/b, never count.
     """
 
-    def __init__(self, p: int | None, op: Any = "a+b", domain: Any = None) -> None:
+    def __init__(self, p: int | None, op: object = "a+b", domain: object = None) -> None:
         self.operation = operation(op)
         self.operands = self.operation.operands
         own = len(self.operation.table) if isinstance(self.operation, Tabulated) else p
@@ -138,7 +137,7 @@ class Task:
             return re.sub("[a-h]", lambda letter: str(operands[ord(letter[0]) - ord("a")]), text)
         return f"({', '.join(map(str, operands))})"
 
-    def rows(self, given: Any, what: str = "train") -> Ints:
+    def rows(self, given: object, what: str = "train") -> Ints:
         """(n, operands) inputs, from a mask, from rows of inputs, or from rows of inputs and a label."""
         p, count = self.p, self.operands
         array = host(list(given) if isinstance(given, set | frozenset) else given)
@@ -155,7 +154,7 @@ class Task:
             self.require_labels(inputs, rows[:, count], what)
         return inputs
 
-    def mask(self, given: Any, what: str = "train") -> Mask:
+    def mask(self, given: object, what: str = "train") -> Mask:
         """Which inputs that count are among these; see `rows`."""
         mask = np.zeros(self.shape, bool)
         mask[tuple(self.rows(given, what).T)] = True
@@ -185,7 +184,7 @@ class Task:
         candidates: Sequence[str] = {2: COMMON_OPERATIONS, 3: _OF_THREE}.get(self.operands, ())
         some = np.random.default_rng(0).choice(len(answers), min(len(answers), 1024), replace=False)
 
-        def share(op: Any, rows: Any) -> float:
+        def share(op: object, rows: Ints | slice) -> float:
             labels = operation(op)(self.p, *(x[rows] for x in operands))
             defined = labels != UNDEFINED
             return float(np.mean((labels == answers[rows])[defined])) if defined.mean() > 0.25 else 0.0
@@ -193,8 +192,8 @@ class Task:
         if not candidates:
             return None
         best = max(candidates, key=lambda op: share(op, some))
-        fit = share(best, ...)
-        return (best, fit) if fit > max(0.5, share(self.operation, ...)) else None
+        fit = share(best, slice(None))
+        return (best, fit) if fit > max(0.5, share(self.operation, slice(None))) else None
 
     def _grid(self) -> tuple[Ints, ...]:
         if self.p > MAX_TABLE_P:
@@ -205,7 +204,7 @@ class Task:
             )
         return tuple(np.indices(self.shape, sparse=True))
 
-    def _restriction(self, domain: Any) -> str | Mask | None:
+    def _restriction(self, domain: object) -> str | Mask | None:
         if files.is_path(domain) and str(domain).lower().endswith(".npy"):
             domain = read_array(domain)
         if domain is None or (isinstance(domain, str) and domain in ("nonzero", "units")):
@@ -220,7 +219,7 @@ class Task:
         return mask
 
 
-def task_for(p: int | None, op: Any, domain: Any, own: Task | None, operands: int) -> Task:
+def task_for(p: int | None, op: object, domain: object, own: Task | None, operands: int) -> Task:
     """What the user did not say is the model's own task, if it has one, and otherwise the sum of its operands."""
     if own and op is None and domain is None:
         return own

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 from grokcheck.checks import curves, data
 from grokcheck.checks.families import CURVE_CHECKS
 from grokcheck.checks.outcomes import LEARNT, Judging
-from grokcheck.checks.policy import Policy
+from grokcheck.checks.policy import Policy, PolicyKeywords
 from grokcheck.checks.provenance import hashes, provenance
 from grokcheck.errors import InputError, real, reusable
 from grokcheck.models.tasks import operation_of, task_of
@@ -20,14 +20,14 @@ from grokcheck.support import files
 
 
 def audit_data(
-    train: Any,
-    test: Any = None,
+    train: object,
+    test: object = None,
     *,
     p: int | None = None,
-    op: Any = "a+b",
-    domain: Any = None,
+    op: object = "a+b",
+    domain: object = None,
     corruption: float = 0.0,
-    **policy: Any,
+    **policy: Unpack[PolicyKeywords],
 ) -> Report:
     """Audit rows of a, b and label, from files or arrays. `train` may hold both splits. `corruption` is the declared
     share of wrong training labels. Also takes `select`, `limits`, `waive`, `strict` and `extra`, as `check` does."""
@@ -44,7 +44,7 @@ def audit_data(
     return rules.report(results, provenance=provenance(**task.about, **hashes(train, test)), sources={name: dataset})
 
 
-def _examples(train: Any, test: Any, p: int, operands: int) -> list[Rows]:
+def _examples(train: object, test: object, p: int, operands: int) -> list[Rows]:
     """The training rows, then any held-out ones."""
     name, first = train if files.is_path(train) else "the data", read_splits(train, p, operands, meant="training")
     if not (training := first.train or first.rest):
@@ -62,7 +62,7 @@ def _examples(train: Any, test: Any, p: int, operands: int) -> list[Rows]:
 
 
 def audit_curves(
-    *logs: Any,
+    *logs: object,
     accept: Sequence[str] = ("grokked",),
     min_rate: float | None = None,
     threshold: float = LEARNT,
@@ -71,7 +71,7 @@ def audit_curves(
     run: str | int | None = None,
     held_out: str | None = None,
     percent: bool | None = None,
-    **policy: Any,
+    **policy: Unpack[PolicyKeywords],
 ) -> Report:
     """Audit training logs: files, trackers' folders, runs, lists of rows or mappings of columns.
 

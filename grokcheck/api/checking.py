@@ -1,7 +1,6 @@
 """`check`: is a model right, did it generalise, and does it use the task's waves?"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from grokcheck.checks.catalogue import Check
 from grokcheck.checks.families import MODEL_CHECKS
@@ -17,7 +16,7 @@ from grokcheck.views.subject import Subject
 
 @takes(ModelOptions)
 def check(
-    model: Any = None,
+    model: object = None,
     *,
     select: Sequence[str] | None = None,
     limits: Mapping[str, float] | None = None,
@@ -25,7 +24,7 @@ def check(
     strict: bool = False,
     extra: Sequence[Check] = (),
     metrics: bool = True,
-    **options: Any,
+    **options: object,
 ) -> Report:
     """Check a logit table, function, torch module, `MLP`, construction, run or checkpoint file.
 

@@ -1,12 +1,12 @@
 """`compare`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Unpack
 
 from grokcheck.checks import comparison
 from grokcheck.checks.contrasts import ALPHA, Comparison
 from grokcheck.checks.outcomes import LEARNT, Judging
-from grokcheck.checks.policy import Policy
+from grokcheck.checks.policy import Policy, PolicyKeywords
 from grokcheck.checks.provenance import hashes, provenance
 from grokcheck.errors import InputError, one_of, real, reusable
 from grokcheck.readers.logs import log_files
@@ -17,7 +17,7 @@ WHOLE = "all groups"
 
 
 def compare(
-    groups: Mapping[str, Any],
+    groups: Mapping[str, object],
     *,
     faster: str | None = None,
     paired: bool = False,
@@ -29,7 +29,7 @@ def compare(
     run: str | int | None = None,
     held_out: str | None = None,
     percent: bool | None = None,
-    **policy: Any,
+    **policy: Unpack[PolicyKeywords],
 ) -> Report:
     """Compare how soon groups of runs generalise. A group is a pattern, or anything that `audit_curves` reads.
 
@@ -66,7 +66,7 @@ def compare(
     return rules.report(results, provenance=about, sources={WHOLE: study})
 
 
-def _require_names(groups: Mapping[str, Any]) -> None:
+def _require_names(groups: Mapping[str, object]) -> None:
     if not isinstance(groups, Mapping) or not 2 <= len(groups) <= MAX_GROUPS:
         raise InputError(f"give from 2 to {MAX_GROUPS} groups, each as a name and its logs")
     taken = {WHOLE, *(f"{one} vs {other}" for one in groups for other in groups)}

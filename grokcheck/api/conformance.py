@@ -1,10 +1,10 @@
 """`check_construction`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Unpack
 
 from grokcheck.checks import conformance
-from grokcheck.checks.policy import Policy
+from grokcheck.checks.policy import Policy, PolicyKeywords
 from grokcheck.checks.provenance import provenance
 from grokcheck.errors import InputError, integer
 from grokcheck.networks.neuron import neuron_of
@@ -12,13 +12,13 @@ from grokcheck.results import Report
 
 
 def check_construction(
-    function: Callable[..., Any],
+    function: Callable[..., object],
     *,
     activation: str | None = None,
     operands: int = 2,
     examples: int = 100,
     seed: int = 0,
-    **policy: Any,
+    **policy: Unpack[PolicyKeywords],
 ) -> Report:
     """Hold `function(p, frequencies, phases) -> (p, p, p) logits` to the analytic network.
 

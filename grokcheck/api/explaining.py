@@ -1,7 +1,6 @@
 """`explain`: which waves a model uses, where, and to what formula they add up."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from grokcheck.api.checking import judge
 from grokcheck.checks.catalogue import Check
@@ -17,14 +16,14 @@ from grokcheck.views.subject import Missing, Subject
 
 @takes(ModelOptions)
 def explain(
-    model: Any = None,
+    model: object = None,
     *,
     select: Sequence[str] | None = None,
     limits: Mapping[str, float] | None = None,
     waive: Mapping[str, str] | None = None,
     strict: bool = False,
     extra: Sequence[Check] = (),
-    **options: Any,
+    **options: object,
 ) -> Explanation:
     """Analyse any model that `check` takes, with the same keywords. Its `report` is that check."""
     policy = Policy(select, limits or {}, waive or {}, strict, extra)

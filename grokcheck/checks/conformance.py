@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,7 +25,7 @@ TOLERANCE = 1e-3  # on logits up to 8, and in proportion above; float32 with unr
 
 @dataclass(frozen=True)
 class Implementation:
-    function: Callable[..., Any]
+    function: Callable[..., object]
     examples: int
     seed: int
     neuron: Neuron = SQUARE

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypedDict
 
 from grokcheck.checks.catalogue import Check
 from grokcheck.errors import InputError, real, reusable, unknown
@@ -34,6 +34,16 @@ def known_limits(limits: Mapping[str, float], checks: Sequence[Check]) -> None:
         if id not in bounds:
             raise unknown("check with a limit", id, bounds)
         real(f"the limit of {id}", limit, *bounds[id])
+
+
+class PolicyKeywords(TypedDict, total=False):
+    """The fields of a `Policy`, for a function that takes them as keywords."""
+
+    select: Sequence[str] | str | None
+    limits: Mapping[str, float]
+    waive: Mapping[str, str]
+    strict: bool
+    extra: Sequence[Check]
 
 
 @dataclass(frozen=True)
@@ -97,7 +107,7 @@ class Policy:
         subject = subjects.pop() if len(subjects) == 1 else ""
         return [Result(UNCHECKED, Status.ERROR, len(idle), witness=ids, message=message, subject=subject)]
 
-    def run(self, checks: Sequence[Check], subject: Any, name: str = "") -> list[Result]:
+    def run(self, checks: Sequence[Check], subject: object, name: str = "") -> list[Result]:
         return [replace(check.run(subject, self.limits.get(check.id)), subject=name) for check in checks]
 
     def report(self, results: list[Result], **details: Any) -> Report:

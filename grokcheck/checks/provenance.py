@@ -2,7 +2,6 @@
 
 import platform
 import sys
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from grokcheck.support import files
 from grokcheck.version import __version__
 
 
-def provenance(**details: Any) -> dict[str, Any]:
+def provenance(**details: object) -> dict[str, object]:
     """No time and no host name, so that the same input gives the same report."""
     versions = {"grokcheck": __version__, "python": platform.python_version(), "numpy": np.__version__}
     if "torch" in sys.modules:
@@ -18,6 +17,6 @@ def provenance(**details: Any) -> dict[str, Any]:
     return {**details, "versions": versions}
 
 
-def hashes(*sources: Any) -> dict[str, Any]:
+def hashes(*sources: object) -> dict[str, object]:
     found = {files.name_of(source): files.sha256(source) for source in sources if files.is_path(source)}
     return {"sha256": found} if found else {}

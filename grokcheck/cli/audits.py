@@ -15,7 +15,7 @@ def audit_data(
     train: Annotated[Path, Argument(help="Rows of a, b, label, or a file that holds both splits.")],
     test: Annotated[Path | None, Argument(help="The held-out rows.")] = None,
     corruption: Annotated[float, Option(help="The declared share of wrong training labels.")] = 0.0,
-    **options: Any,
+    **options: object,
 ) -> None:
     """Audit a dataset's labels, ranges and split."""
     settings = given(options, TASK) | policy(options)
@@ -41,7 +41,7 @@ CURVES: Table = {
 @with_options(CURVES, GATE)
 def audit_curves(
     files: Annotated[list[Path], Argument(help="Training logs: tables, JSON, arrays, printouts or trackers' folders.")],
-    **options: Any,
+    **options: object,
 ) -> None:
     """Audit training logs: did the runs grok?"""
     settings = log_keywords(options, CURVES)

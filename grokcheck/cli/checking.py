@@ -1,7 +1,7 @@
 """The commands that judge and explain someone's models."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -17,7 +17,7 @@ File = Annotated[Path | None, Argument(help="A checkpoint, a saved run or a tabl
 def check(
     file: File = None,
     config: Annotated[Path | None, Option(help="The pyproject.toml to run. Default: the nearest.")] = None,
-    **options: Any,
+    **options: object,
 ) -> None:
     """Check a model, or with no FILE or --model, everything in [tool.grokcheck]."""
     settings, rules = model_keywords(options), policy(options)
@@ -32,7 +32,7 @@ def check(
 
 
 @with_options(MODEL, DEVICE, GATE)
-def explain(file: File = None, **options: Any) -> None:
+def explain(file: File = None, **options: object) -> None:
     """Find a model's key frequencies, formula, layers and attention. It ends with the verdict of `check`."""
     settings = model_keywords(options) | policy(options)
     deliver(lambda: grokcheck.explain(file, **settings).report, options, [file, *model_files(options)])

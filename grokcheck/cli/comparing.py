@@ -2,7 +2,7 @@
 
 import glob
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
@@ -24,7 +24,7 @@ COMPARE: Table = {
 @with_options(COMPARE, GATE)
 def compare(
     groups: Annotated[list[str], Argument(help="NAME=LOGS for each group: a folder, file or pattern, then any more.")],
-    **options: Any,
+    **options: object,
 ) -> None:
     """Compare groups of runs: which generalises sooner? Without --faster, a pass claims no lead."""
     from grokcheck.readers.logs.groups import expand

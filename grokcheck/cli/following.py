@@ -1,7 +1,7 @@
 """The command that follows a run through its snapshots."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -19,7 +19,7 @@ FILES: Table = {
 @with_options(MODEL, DEVICE, FILES, FORCE)
 def follow(
     snapshots: Annotated[list[Path], typer.Argument(help="A folder, files, or one file that holds many snapshots.")],
-    **options: Any,
+    **options: object,
 ) -> None:
     """Follow a run through training, and date its phases. Exits 1 if a snapshot had to be left out."""
     from grokcheck.reports.timeline import require_destination

@@ -77,7 +77,7 @@ def model_keywords(options: dict[str, Any]) -> dict[str, Any]:
     return {keyword: x for keyword, x in found.items() if x not in (None, [])} | given(options, DEVICE)
 
 
-def _arguments(pairs: list[str]) -> dict[str, Any]:
+def _arguments(pairs: list[str]) -> dict[str, object]:
     found = {}
     for key, equals, text in (pair.partition("=") for pair in pairs):
         if not equals or not key.isidentifier():
@@ -88,7 +88,7 @@ def _arguments(pairs: list[str]) -> dict[str, Any]:
     return found
 
 
-def _typed(text: str) -> Any:
+def _typed(text: str) -> object:
     """A Python literal, or true, false or null. Anything else is text."""
     try:
         return ast.literal_eval({"true": "True", "false": "False", "null": "None"}.get(text, text))

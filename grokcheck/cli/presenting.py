@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -29,7 +29,7 @@ def derive(
     p: Annotated[int, Option(help="The example's modulus.")] = 23,
     width: Annotated[int, Option(help="The example's number of neurons, N.")] = 460,
     seed: Annotated[int, Option(help="Decides the example's phases.")] = 0,
-    **options: Any,
+    **options: object,
 ) -> None:
     """Derive and check the theory, and write it up. Exits 1 if a theorem fails, or the neuron has no signal."""
     work = partial(

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -78,11 +78,11 @@ def rounding_error(formula: Expr, reach: float, input_error: float) -> float:
         own = (roundings * UNIT_ROUNDOFF * abs(ball) + arb(2) ** -1022).upper()  # the last covers underflow
         return _Computed(ball + arb(0, own), error + own)
 
-    def through(function: Expr) -> Any:
+    def through(function: Expr) -> Callable[[_Computed], _Computed]:
         slope = sp.S.One if function.func is sp.Abs else function.diff(z)
         return lambda x: rounded(value(function, x.ball), abs(value(slope, x.ball)) * x.error, 8)
 
-    rules = {
+    rules: dict[Expr, Callable[..., _Computed]] = {
         **{function: through(function(z)) for function in (*_NAMES, sp.log, sp.Abs)},
         sp.Pow: lambda x, exponent: through(z**exponent)(x),
         sp.Add: lambda x, y: rounded(x.ball + y.ball, x.error + y.error, 1),

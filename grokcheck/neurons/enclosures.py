@@ -14,7 +14,7 @@ from flint import acb, acb_poly, arb, arb_poly, fmpq, fmpq_poly
 from grokcheck.errors import InputError
 from grokcheck.neurons import balls
 from grokcheck.neurons.balls import Ball
-from grokcheck.neurons.formula import Piece, coefficients, z
+from grokcheck.neurons.formula import Expr, Piece, coefficients, z
 
 SMOOTH_DIGITS, KINKED_DIGITS = 20, 10  # asked of the polynomials
 MAX_NODES = 400
@@ -125,7 +125,7 @@ def _too_steep(piece: Piece) -> InputError:
     )
 
 
-def _stretched(piece: Piece) -> Any:
+def _stretched(piece: Piece) -> Expr:
     return (piece.low + piece.high + (piece.high - piece.low) * z) / 2
 
 

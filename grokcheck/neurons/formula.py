@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import lru_cache, partial, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import sympy as sp
 
 from grokcheck.errors import InputError, unknown
 
 Expr = Any  # SymPy has no type annotations
+Number = TypeVar("Number")
 z = sp.Symbol("z", real=True)
 MAX_LENGTH, MAX_DEGREE, MAX_CALLS = 200, 24, 6
 MAX_EXPANDED = 200  # terms, where like ones cannot be collected
@@ -126,16 +127,18 @@ def _convert(node: ast.expr, source: str) -> Expr:
     raise InputError(f"cannot read {ast.unparse(node)!r} in an activation: {_GRAMMAR}")
 
 
-def evaluate(formula: Expr, at: Any, rules: Mapping[Any, Callable[..., Any]], number: Callable[[Expr], Any]) -> Any:
+def evaluate(
+    formula: Expr, at: Number, rules: Mapping[Expr, Callable[..., Number]], number: Callable[[Expr], Number]
+) -> Number:
     """The formula in another arithmetic: `rules` has its functions and powers, and `number` its constants."""
     known = {z: at}  # an activation of an activation repeats its parts
 
-    def value(part: Expr) -> Any:
+    def value(part: Expr) -> Number:
         if part not in known:
             known[part] = work_out(part)
         return known[part]
 
-    def work_out(part: Expr) -> Any:
+    def work_out(part: Expr) -> Number:
         if not part.has(z):
             return number(part)
         if part.is_Pow and not part.exp.has(z):

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -73,7 +73,7 @@ def read_series(file: files.PathLike) -> list[tuple[int, Checkpoint]]:
     return [(step, from_weights(reached[x], file, "/".join(x), config)) for step, x in zip(steps, series, strict=True)]
 
 
-def _steps_of(series: list[Place], reached: dict[Place, Any]) -> list[int] | None:
+def _steps_of(series: list[Place], reached: Mapping[Place, object]) -> list[int] | None:
     depth = next(at for at, (x, y) in enumerate(zip(series[0], series[1], strict=False)) if x != y)
     to_holder = series[0][:depth]  # the list or dict of the snapshots
     beside = reached[to_holder[:-1]]
@@ -91,15 +91,17 @@ def stored_step(file: files.PathLike) -> int | None:
     return step_in(_open_shards(Path(file)))
 
 
-def step_in(item: Any) -> int | None:
+def step_in(item: object) -> int | None:
     """The step that is stored beside some weights."""
-    for key in _STEP if isinstance(item, dict) else ():
+    if not isinstance(item, dict):
+        return None
+    for key in _STEP:
         if isinstance(value := item.get(key), int) or (is_array(value) and value.ndim == 0):
             return int(value)
     return None
 
 
-def from_weights(weights: dict[Any, Any], file: files.PathLike, where: str, config: configs.Config) -> Checkpoint:
+def from_weights(weights: Mapping[Any, object], file: files.PathLike, where: str, config: configs.Config) -> Checkpoint:
     if _is_quantised(weights):
         raise InputError(f"{file}: {QUANTISED}")
     arrays = {str(name): value for name, value in weights.items() if is_array(value)}
@@ -164,7 +166,7 @@ def _open_shards(path: Path) -> Any:
     return {name: array for part in parts for name, array in part.items()}
 
 
-def _is_quantised(item: Any) -> bool:
+def _is_quantised(item: object) -> bool:
     """Matrices of integers or 8-bit floats mean nothing without their scales."""
     return isinstance(item, dict) and any(
         str(name).endswith("weight") and is_array(x) and x.ndim > 1 and re.search("int|float8", str(x.dtype))
@@ -172,7 +174,7 @@ def _is_quantised(item: Any) -> bool:
     )
 
 
-def _walk(item: Any, path: Place) -> Iterator[tuple[Place, Any]]:
+def _walk(item: object, path: Place) -> Iterator[tuple[Place, Any]]:
     item = trees.flattened(item)
     yield path, item
     if len(path) < 4 and isinstance(item, dict | list | tuple):
@@ -182,7 +184,7 @@ def _walk(item: Any, path: Place) -> Iterator[tuple[Place, Any]]:
                 yield from _walk(value, (*path, str(key)))
 
 
-def _holds_weights(item: Any) -> bool:
+def _holds_weights(item: object) -> bool:
     if not isinstance(item, dict) or item.keys() & {"exp_avg", "momentum_buffer"}:
         return False
     return any(is_array(value) and value.ndim > 1 and "float" in str(value.dtype) for value in item.values())

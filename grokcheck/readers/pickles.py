@@ -8,6 +8,7 @@ import threading
 import warnings
 import zipfile
 from collections import OrderedDict
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, ClassVar, Self
 
@@ -30,25 +31,25 @@ class StandIn:
 
     container: ClassVar[type | None] = None  # dict or list, once an instance has been filled as one
     arguments: tuple[Any, ...]
-    entries: list[Any]
+    entries: list[object]
     state: Any = None
 
-    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+    def __new__(cls, *arguments: object, **keywords: object) -> Self:
         made = super().__new__(cls)
         made.arguments, made.entries = arguments, []
         return made
 
-    def __call__(self, *arguments: Any) -> "StandIn":
+    def __call__(self, *arguments: object) -> "StandIn":
         return type(self)(*arguments)
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: object) -> None:
         self.state = state
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         type(self).container = dict
         self.entries.append((key, value))
 
-    def extend(self, values: list[Any]) -> None:
+    def extend(self, values: list[object]) -> None:
         type(self).container = list
         self.entries += values
 
@@ -65,11 +66,11 @@ class _Inert(pickle.Unpickler):
         full = "builtins.range" if full == "builtins.xrange" else full
         return self.classes.setdefault(full, type(full, (StandIn,), {}))
 
-    def persistent_load(self, storage: Any) -> None:
+    def persistent_load(self, storage: object) -> None:
         return None
 
 
-def load(path: Path) -> Any:
+def load(path: Path) -> object:
     if not zipfile.is_zipfile(path):
         with path.open("rb") as stream:
             return load_stream(stream)
@@ -105,7 +106,7 @@ def _load_with_torch(file: Path | IO[bytes], classes: dict[str, type[StandIn]]) 
     import torch
 
     # torch fills nothing but its own dicts and lists, so those stand in for their subclasses.
-    makers: dict[type, Any] = {dict: lambda *_: OrderedDict(), list: lambda *_: []}
+    makers: dict[type, Callable[..., object]] = {dict: lambda *_: OrderedDict(), list: lambda *_: []}
     stand_ins: list[Any] = [
         (type(name, (), {"__new__": makers[found.container]}) if found.container else found, name)
         for name, found in classes.items()
@@ -127,7 +128,7 @@ def _load_with_torch(file: Path | IO[bytes], classes: dict[str, type[StandIn]]) 
     return _restore(content, {})
 
 
-def _restore(item: Any, seen: dict[int, Any]) -> Any:
+def _restore(item: object, seen: dict[int, object]) -> Any:
     """Rebuild containers and NumPy values, and mark whole modules."""
     if not isinstance(item, dict | list | tuple | StandIn):
         return item
@@ -142,7 +143,7 @@ def _restore(item: Any, seen: dict[int, Any]) -> Any:
     return seen[id(item)]
 
 
-def _from_stand_in(item: StandIn, seen: dict[int, Any]) -> Any:
+def _from_stand_in(item: StandIn, seen: dict[int, object]) -> object:
     if item.container:
         return item.container(_restore(item.entries, seen))
     match type(item).__name__.rsplit(".", 1)[-1], item.arguments, item.state:

@@ -1,7 +1,6 @@
 """JAX's trees of parameters, and the msgpack files in which Flax saves them."""
 
 from pathlib import Path
-from typing import Any
 
 import msgpack
 import numpy as np
@@ -16,16 +15,16 @@ def is_msgpack(start: bytes) -> bool:
     return b"\xa1" <= key <= b"\xbf" or key == b"\xd9"
 
 
-def read_msgpack(path: Path) -> Any:
+def read_msgpack(path: Path) -> object:
     return msgpack.unpackb(path.read_bytes(), ext_hook=_array, strict_map_key=False)
 
 
-def flattened(item: Any) -> Any:
+def flattened(item: object) -> object:
     """A dict of layers as a state dict, with names such as Dense_0.kernel. Anything else as it is."""
     return _leaves(item, "") if isinstance(item, dict) and any(map(_is_layer, item.values())) else item
 
 
-def _array(code: int, data: bytes) -> Any:
+def _array(code: int, data: bytes) -> object:
     if code not in (_ARRAY, _SCALAR):
         return None
     shape, dtype, values = msgpack.unpackb(data)
@@ -35,14 +34,14 @@ def _array(code: int, data: bytes) -> Any:
     return array.item() if code == _SCALAR else array
 
 
-def _is_layer(item: Any) -> bool:
+def _is_layer(item: object) -> bool:
     if not isinstance(item, dict) or len(names := item.keys() - {"bias", "b"}) != 1:
         return False
     return names <= _MATRICES and getattr(item[names.pop()], "ndim", 0) > 1
 
 
-def _leaves(tree: dict[Any, Any], prefix: str) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _leaves(tree: dict[object, object], prefix: str) -> dict[str, object]:
+    found: dict[str, object] = {}
     for key, item in tree.items():
         found |= _leaves(item, f"{prefix}{key}.") if isinstance(item, dict) else {f"{prefix}{key}": item}
     return found

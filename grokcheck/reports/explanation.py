@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from grokcheck.metrics.description import CLUSTER_PURITY, ComponentSummary, HeadSummary, LayerSummary
 from grokcheck.metrics.formula import Formula
 from grokcheck.reports.sections import Section, as_html, as_text, latex_of
 from grokcheck.results import Report
+
+if TYPE_CHECKING:
+    from grokcheck.neurons.formula import Expr
 
 LISTED = 12  # components in a table, and terms in a formula that is printed; the data has them all
 _READINGS = {
@@ -38,7 +41,7 @@ class Explanation:
         return sum(component.share for component in self.components)
 
     @property
-    def formula(self) -> Any:
+    def formula(self) -> "Expr":
         return self.fitted and self.fitted.expression
 
     @property

@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-from typing import Any
 
 _ACCENTS = dict(
     zip(
@@ -42,7 +41,7 @@ def _character(character: str) -> str:
     return rf"\texttt{{<U+{ord(character):04X}>}}"
 
 
-def value(item: Any) -> str:
+def value(item: object) -> str:
     """A result's value or a metric, for text mode."""
     if isinstance(item, dict):
         return "; ".join(f"{text(key)}: {value(entry)}" for key, entry in item.items())

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import sympy as sp
 
@@ -164,8 +163,8 @@ def _operation(op: str | None, operands: int | None) -> tuple[str, tuple[int, ..
     return op, signs
 
 
-def _with_mistakes(ansatz: Ansatz, lock: Any, read_out: Any, drop: Any) -> Ansatz:
-    def counts(name: str, given: Any, length: int) -> tuple[int, ...] | None:
+def _with_mistakes(ansatz: Ansatz, lock: object, read_out: object, drop: object) -> Ansatz:
+    def counts(name: str, given: object, length: int) -> tuple[int, ...] | None:
         if given is not None and (not isinstance(given, tuple | list) or len(given) != length):
             raise InputError(f"{name} must have {length} whole numbers, not {given!r}")
         return None if given is None else tuple(integer(name, x, -MAX_DEGREE, MAX_DEGREE) for x in given)

@@ -61,7 +61,8 @@ def _by_gauss(polynomial: list[Any], harmonics: tuple[int, ...], nodes: int) -> 
 @lru_cache(maxsize=4)
 def _heights(function: Expr, operands: int) -> Floats:
     grid = np.arange(-operands * BINS, operands * BINS + 1) / BINS
-    return np.asarray(evaluate(function, grid, _FLOAT_RULES, float) + 0 * grid)
+    heights: Floats | float = evaluate(function, grid, _FLOAT_RULES, float)
+    return heights + np.zeros_like(grid)
 
 
 @lru_cache(maxsize=8)

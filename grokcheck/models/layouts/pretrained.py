@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from grokcheck.errors import InputError
@@ -32,7 +33,7 @@ def _names_a_class(folder: Path) -> bool:
     return b'"transformers_version"' in (folder / "config.json").read_bytes()
 
 
-def read_pretrained(folder: Path) -> Any:
+def read_pretrained(folder: Path) -> object:
     try:
         import torch
         import transformers
@@ -56,7 +57,7 @@ def read_pretrained(folder: Path) -> Any:
         raise InputError(f"transformers cannot load it: {type(error).__name__}: {str(error)[:200]}") from error
 
 
-def _load(kind: Any, stored: dict[str, Any], folder: Path) -> Any:
+def _load(kind: Any, stored: dict[str, Any], folder: Path) -> object:
     import torch
 
     # A config can name kernels, which would be fetched and run.
@@ -85,7 +86,7 @@ def _load(kind: Any, stored: dict[str, Any], folder: Path) -> Any:
 
 
 @contextlib.contextmanager
-def _quietly(logging: Any) -> Iterator[None]:
+def _quietly(logging: ModuleType) -> Iterator[None]:
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

@@ -21,7 +21,7 @@ _SEED = r"seed[=_ /-]?(\d+)"
 Groups = dict[str, list[Log]]
 
 
-def expand(source: Any) -> Any:
+def expand(source: object) -> Any:
     """A group's logs, with each pattern or folder of logs replaced by its files."""
     given = [source] if files.is_path(source) else source
     if not isinstance(given, list | tuple) or not any(map(files.is_path, given)):

@@ -1,7 +1,5 @@
 """The figures that go with an explanation. Each takes what `viewing` does."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -16,7 +14,7 @@ MAX_LAYERS, MAX_HEADS, NAMED = 6, 18, 8
 
 
 @styled
-def logits(model: Any, **options: Any) -> Figure:
+def logits(model: object, **options: object) -> Figure:
     """Each component's share of the logits; and the mean logit by distance from the answer, with the formula's."""
     with viewing(model, options) as subject:
         found = present(subject.logits)
@@ -50,7 +48,7 @@ def logits(model: Any, **options: Any) -> Figure:
 
 
 @styled
-def layers(model: Any, **options: Any) -> Figure:
+def layers(model: object, **options: object) -> Figure:
     """For each layer, how its importance is spread over purity, and the spectrum of its read-out."""
     with viewing(model, options) as subject:
         shown = [layer for layer in present(subject.layers) if layer.importance][:MAX_LAYERS]
@@ -73,7 +71,7 @@ def layers(model: Any, **options: Any) -> Figure:
 
 
 @styled
-def attention(model: Any, **options: Any) -> Figure:
+def attention(model: object, **options: object) -> Figure:
     """Each head's attention to a, over (a, b). Heads whose attention does not vary are left out."""
     if isinstance(model, Explanation):
         heads = model.heads

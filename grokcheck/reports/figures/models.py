@@ -1,7 +1,5 @@
 """Figures of one model's answers, neurons and weights. Each takes what `viewing` does."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -20,7 +18,7 @@ MATTERS = 1e-3  # of the most important neuron's importance; lesser neurons are 
 
 
 @styled
-def table(model: Any, **options: Any) -> Figure:
+def table(model: object, **options: object) -> Figure:
     """The operation's table, marked right, wrong, training and corrupted."""
     with viewing(model, options) as subject:
         task, right, train, run = subject.task, subject.table.correct, subject.train, subject.bound.run
@@ -56,7 +54,7 @@ def table(model: Any, **options: Any) -> Figure:
 
 
 @styled
-def neurons(model: Any, count: int = 12, **options: Any) -> Figure:
+def neurons(model: object, count: int = 12, **options: object) -> Figure:
     """The leading layer's pre-activations as tiles over (a, b), for neurons from the most important to the least."""
     count = integer("count", count, 1, 120)
     with viewing(model, options) as subject:
@@ -76,7 +74,7 @@ def neurons(model: Any, count: int = 12, **options: Any) -> Figure:
 
 
 @styled
-def spectra(model: Any, **options: Any) -> Figure:
+def spectra(model: object, **options: object) -> Figure:
     """Each neuron's spectrum in a, in b and at its read-out; for a model without layers, its embedding's."""
     with viewing(model, options) as subject:
         if not subject.layers and subject.embedding is not None:
@@ -100,7 +98,7 @@ def spectra(model: Any, **options: Any) -> Figure:
 
 
 @styled
-def phases(model: Any, **options: Any) -> Figure:
+def phases(model: object, **options: object) -> Figure:
     """phi1 + phi2 against phi3 in the leading layer. A dot's area is the neuron's importance."""
     with viewing(model, options) as subject:
         layer = leading_layer(subject)
@@ -119,7 +117,7 @@ def phases(model: Any, **options: Any) -> Figure:
 
 
 @styled
-def components(model: Any, **options: Any) -> Figure:
+def components(model: object, **options: object) -> Figure:
     """The residues on two principal components of the output layer, or of a deeper model's embedding.
 
     Frequencies of equal power mix in the components, so a second panel takes one frequency's neurons.

@@ -1,7 +1,6 @@
 """Figures of training."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,7 +13,7 @@ from grokcheck.training.run import Run
 
 
 @styled
-def curves(run: Any) -> Figure:
+def curves(run: object) -> Figure:
     """Accuracy against step, and loss where it was logged, for a run or anything `audit_curves` reads."""
     panels: dict[str, tuple[Series, ...]]
     if isinstance(run, Run):  # which has no held-out pairs if it trained on them all

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ View = TypeVar("View")
 
 
 @contextlib.contextmanager
-def viewing(model: Any, options: Mapping[str, Any]) -> Iterator[Subject]:
+def viewing(model: object, options: Mapping[str, object]) -> Iterator[Subject]:
     """From an explanation, the report of a check, or anything that `check` takes with its keywords."""
     model = getattr(model, "report", model)
     if isinstance(model, Report):
