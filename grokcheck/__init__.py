@@ -11,7 +11,8 @@ from grokcheck.version import __version__
 
 if TYPE_CHECKING:
     from grokcheck import strategies, testing
-    from grokcheck.api.audits import audit_curves, audit_data
+    from grokcheck.api.auditing_curves import audit_curves
+    from grokcheck.api.auditing_data import audit_data
     from grokcheck.api.checking import check
     from grokcheck.api.comparing import compare
     from grokcheck.api.conformance import check_construction
@@ -33,7 +34,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "certificates.certificate": ("Certificate", "certify"),
-    "api.audits": ("audit_curves", "audit_data"),
+    "api.auditing_curves": ("audit_curves",),
+    "api.auditing_data": ("audit_data",),
     "api.checking": ("check",),
     "api.comparing": ("compare",),
     "api.explaining": ("explain",),

@@ -9,7 +9,7 @@ from scipy import stats
 
 from grokcheck import InputError, audit_curves, audit_data, check
 from grokcheck.readers import sheets
-from grokcheck.statistics.rates import exact_interval
+from grokcheck.statistics.rates import error_bound, exact_interval
 from tests.helpers import dataset, failed, log, perfect
 
 
@@ -253,9 +253,13 @@ def test_the_user_settles_an_ambiguity():
     assert audit_curves(log(), percent=True)["curve.outcome"].value == "unfitted"
 
 
-@pytest.mark.parametrize(("successes", "trials"), [(0, 5), (5, 6), (8, 8)])
-def test_the_interval_is_exact(successes, trials):
-    assert exact_interval(successes, trials) == pytest.approx(tuple(stats.binomtest(successes, trials).proportion_ci()))
+@pytest.mark.parametrize("trials", [1, 2, 5, 8, 40, 2000, 131_072])
+def test_the_bounds_on_a_share_are_scipys(trials):
+    for count in {0, 1, trials // 3, trials // 2, trials - 1, trials}:
+        low = stats.beta.ppf(0.025, count, trials - count + 1) if count else 0
+        high, one_sided = stats.beta.ppf([0.975, 0.95], count + 1, trials - count) if count < trials else (1, 1)
+        found = (*exact_interval(count, trials), error_bound(count, trials))
+        assert found == pytest.approx((low, high, one_sided), rel=1e-8)
 
 
 def test_a_log_counts_once(cli):

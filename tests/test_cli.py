@@ -43,6 +43,14 @@ def test_commands_that_need_no_torch_do_not_import_it(grokked):
         assert not imported("-m", "grokcheck", *command.split()) & HEAVY
 
 
+def test_judging_logs_waits_for_no_scipy_and_no_networks():
+    for step in (500, 1500):
+        np.savez(f"{step}.npz", **log(generalise=step))
+    script = "import grokcheck, sys; grokcheck.audit_curves('500.npz', '1500.npz'); "
+    script += "grokcheck.compare({'a': '500.npz', 'b': '1500.npz'}); assert 'grokcheck.networks' not in sys.modules"
+    assert "scipy" not in imported("-c", script)
+
+
 def test_the_demo_groks_and_ends_with_a_verdict(cli):
     done = cli("demo", "--json", "r.json")
     assert (done.status, done.out.splitlines()[-1].split(":")[0]) == (0, "PASSED")

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from grokcheck.api.audits import audit_curves, audit_data
+from grokcheck.api.auditing_curves import audit_curves
+from grokcheck.api.auditing_data import audit_data
 from grokcheck.api.checking import check
 from grokcheck.api.comparing import compare
-from grokcheck.checks import comparison, data
+from grokcheck.checks import comparison, curves, data
 from grokcheck.checks.catalogue import Check
-from grokcheck.checks.families import CATALOGUE, CURVE_CHECKS, MODEL_CHECKS
+from grokcheck.checks.families import CATALOGUE, MODEL_CHECKS
 from grokcheck.checks.outcomes import Curve
 from grokcheck.checks.policy import UNCHECKED, Policy, Waiver, apply_waivers, known, known_limits
 from grokcheck.checks.provenance import provenance
@@ -110,7 +111,7 @@ class _Runner:
     def _curves(self, entry: CurvesEntry) -> Report:
         name, logs = entry.name or ", ".join(map(files.name_of, entry.files)), self.folder.expand(entry.files)
         with _blaming(name):
-            report = audit_curves(*logs, **self._settings(entry, CURVE_CHECKS, "files"))
+            report = audit_curves(*logs, **self._settings(entry, curves.CHECKS, "files"))
         return self._judged(entry, [self._named(name, report)])
 
     def _comparison(self, entry: ComparisonEntry) -> Report:

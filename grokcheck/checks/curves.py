@@ -10,11 +10,11 @@ from grokcheck.readers.logs.series import COUNTED
 from grokcheck.results import Evidence, Status
 from grokcheck.statistics.rates import exact_interval
 
-CHECKS: list[Check] = []
-RATE_CHECKS: list[Check] = []
+OF_RUN: list[Check] = []
+OF_ALL: list[Check] = []
 
 
-@declare(CHECKS, "curve.outcome", adjustable=False)
+@declare(OF_RUN, "curve.outcome", adjustable=False)
 def outcome(curve: Curve, limit: None) -> Finding:
     """The run's outcome is one of those accepted, by default only `grokked`.
 
@@ -53,7 +53,7 @@ def outcome(curve: Curve, limit: None) -> Finding:
     return Finding(accepted and not curve.may_be_zero_output, name, "\n".join(notes), witness, list(curve.accept))
 
 
-@declare(CHECKS, "curve.fit-step", bounds=NOT_NEGATIVE)
+@declare(OF_RUN, "curve.fit-step", bounds=NOT_NEGATIVE)
 def fit_step(curve: Curve, limit: float | None) -> Finding:
     """The first logged step with 99% training accuracy, or your threshold, with the interval since the log before it.
 
@@ -64,7 +64,7 @@ def fit_step(curve: Curve, limit: float | None) -> Finding:
     return _reached(curve.train, limit)
 
 
-@declare(CHECKS, "curve.generalise-step", bounds=NOT_NEGATIVE)
+@declare(OF_RUN, "curve.generalise-step", bounds=NOT_NEGATIVE)
 def generalise_step(curve: Curve, limit: float | None) -> Finding:
     """The first logged step with 99% held-out accuracy, or your threshold, with the interval since the log before it.
 
@@ -75,7 +75,7 @@ def generalise_step(curve: Curve, limit: float | None) -> Finding:
     return _reached(curve.held_out, limit)
 
 
-@declare(CHECKS, "curve.delay", needs=("fitted", "generalised"), bounds=NOT_NEGATIVE)
+@declare(OF_RUN, "curve.delay", needs=("fitted", "generalised"), bounds=NOT_NEGATIVE)
 def delay(curve: Curve, limit: float | None) -> Finding:
     """The steps from fitting to generalising.
 
@@ -89,7 +89,7 @@ def delay(curve: Curve, limit: float | None) -> Finding:
     return Finding(limit is None or steps >= limit, _step(steps), f"{steps:.10g} steps from fitting to generalising")
 
 
-@declare(CHECKS, "curve.dips", needs=("generalised",), bounds=NOT_NEGATIVE)
+@declare(OF_RUN, "curve.dips", needs=("generalised",), bounds=NOT_NEGATIVE)
 def dips(curve: Curve, limit: float | None) -> Finding:
     """How often held-out accuracy fell under 90% after generalising, and recovered.
 
@@ -110,7 +110,7 @@ def dips(curve: Curve, limit: float | None) -> Finding:
     return Finding(limit is None or len(recoveries) <= limit, len(recoveries), message, _step(steps[lowest]))
 
 
-@declare(CHECKS, "curve.zero-output", needs=("loss",), adjustable=False)
+@declare(OF_RUN, "curve.zero-output", needs=("loss",), adjustable=False)
 def zero_output(curve: Curve, limit: None) -> Finding:
     """The training loss does not end stuck at 1/p (MSE) or log p (cross-entropy), at chance accuracy.
 
@@ -128,7 +128,7 @@ def zero_output(curve: Curve, limit: None) -> Finding:
     return Finding(True, False, f"final training loss {loss:.4g} is not that of a zero output")
 
 
-@declare(CHECKS, "curve.complete", adjustable=False)
+@declare(OF_RUN, "curve.complete", adjustable=False)
 def complete(curve: Curve, limit: None) -> Finding:
     """Held-out accuracy is logged up to the end of the run.
 
@@ -141,7 +141,7 @@ def complete(curve: Curve, limit: None) -> Finding:
     return Finding(curve.complete, _step(last), message + ("" if curve.complete else "; did the run diverge?"))
 
 
-@declare(RATE_CHECKS, "curve.rate", evidence=Evidence.SAMPLED, bounds=SHARE)
+@declare(OF_ALL, "curve.rate", evidence=Evidence.SAMPLED, bounds=SHARE)
 def rate(curves: list[Curve], limit: float | None) -> Finding:
     """The share of runs with an accepted outcome, with an exact 95% interval. Unfinished runs count against it.
 
@@ -160,6 +160,9 @@ def rate(curves: list[Curve], limit: float | None) -> Finding:
     )
     witness = {"accepted": good, "runs": total, "unfinished": unfinished, "interval": [low, high]}
     return Finding(good == total if limit is None else low >= limit, good / total, message, witness)
+
+
+CHECKS = [*OF_RUN, *OF_ALL]
 
 
 def _too_seldom(curve: Curve) -> str:

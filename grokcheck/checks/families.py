@@ -3,5 +3,4 @@
 from grokcheck.checks import accuracy, comparison, conformance, curves, data, fourier
 
 MODEL_CHECKS = [*accuracy.CHECKS, *fourier.CHECKS]
-CURVE_CHECKS = [*curves.CHECKS, *curves.RATE_CHECKS]
-CATALOGUE = [*MODEL_CHECKS, *data.CHECKS, *CURVE_CHECKS, *comparison.CHECKS, *conformance.CHECKS]
+CATALOGUE = [*MODEL_CHECKS, *data.CHECKS, *curves.CHECKS, *comparison.CHECKS, *conformance.CHECKS]

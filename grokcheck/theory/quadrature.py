@@ -61,8 +61,7 @@ def _by_gauss(polynomial: list[Any], harmonics: tuple[int, ...], nodes: int) -> 
 @lru_cache(maxsize=4)
 def _heights(function: Expr, operands: int) -> Floats:
     grid = np.arange(-operands * BINS, operands * BINS + 1) / BINS
-    heights: Floats | float = evaluate(function, grid, _FLOAT_RULES, float)
-    return heights + np.zeros_like(grid)
+    return evaluate(function, grid, _FLOAT_RULES, lambda number: np.full_like(grid, float(number)))
 
 
 @lru_cache(maxsize=8)

@@ -12,6 +12,8 @@ TELLING = 8  # distinct values, beyond which two runs do not agree by chance
 TELLING_IF_EXACT = 4  # where nothing is rounded, and nothing names the runs as two
 _PROBES = 24
 _SIX_DIGITS = 5.3e-6  # the relative error of %g, on top of float32's
+_IN_DECIMALS = 10.0 ** -np.arange(2, 7)[:, None]  # the last place of %.2f to %.6f
+_IN_DIGITS = 10.0 ** -np.arange(1, 5)[:, None]  # and that of %.2g to %.5g, as a share of the first
 Alignment = Callable[[Series, Series], tuple[Floats, Floats]]
 
 
@@ -83,7 +85,7 @@ def _is_same_run(one: Log, other: Log, thinnings: list[Alignment], surely: bool)
         if any(_far_apart(x, y).any() for x, y in aligned):
             continue
         distinct = np.unique(np.concatenate([x[(x != 0) & (x != 1)] for x, _ in aligned]))
-        if len(distinct) >= TELLING and all(_agree(x, y, _rounding(x, y)) for x, y in aligned):
+        if len(distinct) >= TELLING and all(_agree(x, y, 0) or _agree(x, y, _rounding(x, y)) for x, y in aligned):
             return True
         if named_apart or surely or not _tell_if_exact(distinct):
             continue
@@ -102,6 +104,8 @@ def _tell_if_exact(distinct: Floats) -> bool:
 
 
 def _at_shared_steps(one: Series, other: Series) -> tuple[Floats, Floats]:
+    if np.array_equal(one.steps, other.steps):
+        return one.values, other.values
     _, first, second = np.intersect1d(one.steps, other.steps, assume_unique=True, return_indices=True)
     return one.values[first], other.values[second]
 
@@ -130,11 +134,11 @@ def _rounding(one: Floats, other: Floats) -> Floats:
     found = np.zeros(len(one))
     for values in (one, other):
         leading = 10.0 ** np.floor(np.log10(np.maximum(np.abs(values), 1e-200)) + 1e-7)
-        in_decimals = (np.full(len(values), 10.0**-decimals) for decimals in range(2, 7))
-        in_digits = (leading * 10.0 ** (1 - digits) for digits in range(2, 6))
-        for units in (in_decimals, in_digits):
-            printed = (x for x in units if np.allclose(values, np.round(values / x) * x, rtol=1e-7, atol=0))
-            found = np.maximum(found, 0.5001 * next(printed, np.zeros(len(values))))
+        for units in (_IN_DECIMALS, leading * _IN_DIGITS):  # a row for each precision, the coarsest first
+            rounded = np.round(values / units) * units
+            fitting = np.flatnonzero((np.abs(values - rounded) <= 1e-7 * np.abs(rounded)).all(axis=1))
+            if len(fitting):
+                found = np.maximum(found, 0.5001 * units[fitting[0]])
     return found
 
 

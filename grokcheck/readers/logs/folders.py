@@ -8,7 +8,6 @@ from pathlib import Path
 from grokcheck.errors import InputError
 from grokcheck.readers.logs.sources import files_in
 from grokcheck.support import files
-from grokcheck.training.run import is_run
 
 _TEXT = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".log", ".txt", ".out")
 _ARRAYS = (".npy", ".npz")
@@ -29,6 +28,8 @@ def opened(logs: Iterable[object]) -> list[object]:
 
 def _logs_in(folder: Path) -> list[Path]:
     """All that could be one, at any depth: a run that cannot be read must be an error, and never left out."""
+    from grokcheck.training.run import is_run
+
     held = [x for x in sorted(folder.rglob("*")) if x.is_file() and not _is_aside(x.relative_to(folder))]
     runs = [x for x in held if x.suffix == ".safetensors" and (is_run(x) or re.match(r"p\d+-width", x.name))]
     tables = [x for x in held if x.name == _SWEEP and any(run.parent == x.parent for run in runs)]

@@ -1,10 +1,11 @@
 """From whatever the user gives to runs: each source by itself, and then together those that hold too little."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from grokcheck.readers.logs.runs import NoRun, Options
 from grokcheck.readers.logs.series import Log
 from grokcheck.readers.logs.walking import columns_in
 from grokcheck.support import files
-from grokcheck.training.run import Run, is_run, load_run
+
+if TYPE_CHECKING:
+    from grokcheck.training.run import Run
 
 
 class _Part(NamedTuple):
@@ -50,7 +53,7 @@ def read_logs(
         name = files.name_of(source) if files.is_path(source) else f"run {index}"
         content = _open(source, options)
         try:
-            found += _named(name, _of_run(content, options) if isinstance(content, Run) else _runs(content, options))
+            found += _named(name, _of_run(content, options) if _is_run(content) else _runs(content, options))
         except InputError as error:
             refusal = InputError(f"{name}: {error}" if files.is_path(source) or len(given) > 1 else str(error))
             if not (isinstance(error, NoRun) and files.is_path(source)):
@@ -112,16 +115,25 @@ def _is_log(item: object) -> bool:
 
 def _open(source: object, options: Options) -> Tree:
     if not files.is_path(source):
-        if not isinstance(source, Run | Log | Iterable) and not hasattr(source, "history"):
+        if not isinstance(source, Log | Iterable) and not hasattr(source, "history"):
             raise InputError(f"a log is a file, a run, rows or named columns, not {type(source).__name__}")
-        return source if isinstance(source, Run) else getattr(source, "history", source)
+        return source if _is_run(source) else getattr(source, "history", source)
     path = Path(source)
-    if path.is_file() and kind(path) == "safetensors" and is_run(path):
-        return load_run(path)
+    if path.is_file() and kind(path) == "safetensors":
+        from grokcheck.training.run import is_run, load_run
+
+        if is_run(path):
+            return load_run(path)
     return sources.open_log(path, options.columns)
 
 
-def _of_run(run: Run, options: Options) -> list[Log]:
+def _is_run(item: object) -> TypeGuard["Run"]:
+    """Without importing the class, which would make every audit of a plain log wait for the networks."""
+    module = sys.modules.get("grokcheck.training.run")
+    return module is not None and isinstance(item, module.Run)
+
+
+def _of_run(run: "Run", options: Options) -> list[Log]:
     (log,) = _runs(run.history, options)
     diverged = log.last_step if run.status == "diverged" and log.diverged_at is None else log.diverged_at
     return [replace(log, diverged_at=diverged, label=f"seed={run.recipe.seed}", p=run.recipe.p)]
