@@ -58,7 +58,7 @@ def test_the_gradient_equals_autograd(monkeypatch, activation, loss, dropout, ru
         Run.untrained(Recipe(**SMALL | {"train_fraction": 0.61, "width": 23}, **options, seed=x)) for x in range(runs)
     ]
     stack = Stack(starts, CPU)
-    assert [block.size for block in stack.train] == ([17, 17, 17, 16] if in_blocks else [67])
+    assert [block.size for block in stack.train] == ([34, 33] if in_blocks else [67])
     stack.gradient(Dropout(stack.recipes, 1, stack.weights) if dropout else None)
     kept = Dropout(stack.recipes, 1, stack.weights)(67)  # in one piece, which must make no difference
     losses = step.score([2 * stack.weights, stack.weights], stack.train, stack.recipe)[0, 1]

@@ -8,11 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from grokcheck.support.backends import Ints
+from grokcheck.support.backends import CPU_BLOCK, GPU_BLOCK, Ints
 from grokcheck.training.recipe import Recipe
-
-CPU_BLOCK = 2**19  # hidden activations for each thread, so that they stay in its cache
-GPU_BLOCK = 2**26  # hidden activations, so that launching an operation costs little beside running it
 
 
 class Bags(NamedTuple):
@@ -65,7 +62,7 @@ def blocks(inputs: Ints, labels: Ints, recipe: Recipe, device: torch.device) -> 
     """From (runs, n, operands) inputs and (runs, n) labels. The cuts do not depend on the number of runs."""
     size = labels.shape[1]
     activations = block_size(device, torch.get_num_threads())
-    # Each block adds to the whole gradient, so one with fewer rows than that would cost more than it saves.
-    most = max(activations // max(recipe.width, recipe.p), recipe.read_out)
+    # Each block adds to the whole gradient, so it must have several times its rows, whatever the cache holds.
+    most = max(activations // max(recipe.width, recipe.p), 2 * recipe.read_out)
     parts = np.array_split(np.arange(size), math.ceil(size / most)) if size else []
     return [Block.of(inputs[:, part], labels[:, part], recipe.p, device) for part in parts]

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# Torch sends a CPU's products to MKL, which leaves half of an AMD processor unused. It also ships oneDNN, which
-# uses all of any processor, but takes 10 microseconds to start. The operator is the one that torch.compile emits.
+# Torch sends a CPU's products to MKL, which runs at half speed on recent AMD processors. It also ships oneDNN, which
+# does not, but takes 10 microseconds to start. The operator is the one that torch.compile emits for a linear layer.
 _ONEDNN: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
 ONEDNN_FROM = 2**20  # multiplications in one run's product
 

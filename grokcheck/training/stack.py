@@ -24,8 +24,8 @@ from grokcheck.training.run import COLUMNS, Run, Status
 from grokcheck.training.step import Gradient
 
 DIVERGED_LOSS = 1e8
-THREADS_FROM = 2**22  # multiplications in a forward pass, below which a second thread costs more than it gives
-MOST_ROWS_AT_ONCE, WORK_AT_ONCE = 16, 2**32  # the latter takes well under a second
+WORK_A_THREAD = 650_000  # multiplications in a forward pass; with fewer, a thread costs more than it gives
+STEPS_AT_ONCE, WORK_AT_ONCE = 160, 2**30  # the most that is done before any of it is measured
 
 
 class _Snapshot(NamedTuple):
@@ -88,8 +88,9 @@ class Stack:
     def _rows_at_once(self) -> int:
         """To measure a small run is mostly overhead, which several rows can share. The cost is that a run is
         found to have ended some steps late, and that its state is kept for each row until then."""
-        work = self.weights.numel() * max(self.recipe.task.table.size, 2**10) * self.recipe.interval
-        return max(1, min(MOST_ROWS_AT_ONCE, WORK_AT_ONCE // work))
+        p, width, inputs = self.recipe.p, self.recipe.width, self.recipe.task.table.size
+        work_a_step = len(self.starts) * p * max(width, p) * max(inputs, 2**10)  # which bounds a row's memory too
+        return max(1, min(STEPS_AT_ONCE, WORK_AT_ONCE // work_a_step) // self.recipe.interval)
 
     def take_step(self) -> None:
         self.step += 1
@@ -135,10 +136,11 @@ class Stack:
             for setting in (torch.inference_mode(), full_precision(), one_numpy_thread(), np.errstate(all="ignore")):
                 undo.enter_context(setting)
             threads = torch.get_num_threads()
-            if threads > 1 and len(self.starts) * self.recipe.multiplications < THREADS_FROM:
+            useful = max(1, len(self.starts) * self.recipe.multiplications // WORK_A_THREAD)
+            if useful < threads:
                 undo.enter_context(kept_thread_count())
                 undo.callback(torch.set_num_threads, threads)
-                torch.set_num_threads(1)
+                torch.set_num_threads(useful)
             yield
 
 

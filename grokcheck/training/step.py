@@ -89,9 +89,9 @@ def _activate(z: Tensor, activation: str) -> tuple[Tensor, Callable[[Tensor], Te
     """
     if activation == "relu":
         hidden = z.relu_()
-        return hidden, lambda slope: torch.ops.aten.threshold_backward(slope, hidden, 0)
+        return hidden, lambda slope: torch.ops.aten.threshold_backward.grad_input(slope, hidden, 0, grad_input=slope)
     if activation == "gelu":
-        return F.gelu(z), lambda slope: torch.ops.aten.gelu_backward(slope, z)
+        return F.gelu(z), lambda slope: torch.ops.aten.gelu_backward.grad_input(slope, z, grad_input=slope)
     if activation == "linear":
         return z, lambda slope: slope
     one_power_lower = z
