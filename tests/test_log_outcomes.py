@@ -124,6 +124,12 @@ def test_one_final_accuracy_is_no_training_curve():
         read_logs(write("step,accuracy,test_loss\n0,,3\n10,,1\n20,0.9,0.01\n"))
 
 
+@pytest.mark.parametrize(("row", "empty"), [("{s},{x},", "test_acc"), ("{s},,{y}", "train_acc")])
+def test_an_empty_column_is_named(row, empty):
+    with pytest.raises(InputError, match=f"'{empty}' holds no number"):
+        read_logs(write("step,train_acc,test_acc\n" + lines(row)))
+
+
 def test_a_gap_in_the_log_is_not_called_no_delay():
     log = {"step": [0, 500, 10500, 20000], "train_acc": [0, 1, 1, 1], "test_acc": [0, 0.03, 1, 1]}
     result = audit_curves(log)["curve.outcome"]

@@ -171,3 +171,8 @@ def test_what_is_in_neither_split(keep, patterns):
     assert ("neither split" in result.message) == bool(patterns)
     assert audit_data(rows[::2], rows[1::2], p=P, limits={"data.coverage": 1}).passed == (not patterns)
     assert audit_data(*dataset(P, "a/b"), p=P, op="a/b")["data.coverage"].value == 1
+
+
+def test_the_row_of_an_infinite_cell_is_named():
+    with pytest.raises(InputError, match="row 2 has an infinite cell"):
+        read_training([[1, 2, 3], [np.inf, 0, 0]], 7)

@@ -1,13 +1,12 @@
 """Builds a model from a file, a factory, or both."""
 
-import contextlib
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from grokcheck.errors import InputError, one_of
+from grokcheck.errors import InputError, concerning, one_of
 from grokcheck.models.factories import from_factory, load_state
 from grokcheck.models.layouts import pretrained
 from grokcheck.models.layouts.families import FAMILIES
@@ -114,7 +113,7 @@ def _from_run(path: Path, options: ModelOptions) -> Loaded:
 
 def _from_file(path: Path, options: ModelOptions, in_folder: bool = False) -> Loaded:
     checkpoint = read_checkpoint(path, None if options.snapshot is None else str(options.snapshot))
-    with _naming(path):
+    with concerning(path):
         configured = with_config_beside(checkpoint, path, options, in_folder)
         about = {} if configured is checkpoint else {"config": configured.config.source}
         try:
@@ -133,7 +132,7 @@ def _from_folder(folder: Path, options: ModelOptions) -> Loaded:
     if options.factory or options.architecture:
         loaded = _from_file(weights[0], options, in_folder=True)
         return replace(loaded, about=about | loaded.about)
-    with _naming(folder):
+    with concerning(folder):
         if idle := options.given("activation", "snapshot", "heads", "arguments"):
             raise InputError(f"its config.json declares the model; leave out {_flag(idle[0])}")
         model = pretrained.read_pretrained(folder)
@@ -142,11 +141,3 @@ def _from_folder(folder: Path, options: ModelOptions) -> Loaded:
 
 def _flag(keyword: str) -> str:
     return f"--{ModelOptions.spellings()[keyword].name or keyword}"
-
-
-@contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error

@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 import safetensors
 
-from grokcheck.errors import InputError
+from grokcheck.errors import InputError, concerning
 from grokcheck.readers import pickles, trees
 from grokcheck.support import files
 from grokcheck.support.backends import is_tensor
@@ -93,13 +93,14 @@ def kind(path: Path) -> str | None:
 @contextlib.contextmanager
 def decoding(path: Path) -> Iterator[None]:
     """Turns whatever a library raises for a file into an InputError that names it."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except Exception as error:  # many libraries, each with its own errors for a damaged file
-        cause = f"{type(error).__name__}: {str(error).splitlines()[0][:100] if str(error) else 'no detail'}"
-        raise InputError(f"{path}: truncated or damaged ({cause}); save or download it again") from error
+    with concerning(path):
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:  # many libraries, each with its own errors for a damaged file
+            cause = f"{type(error).__name__}: {str(error).splitlines()[0][:100] if str(error) else 'no detail'}"
+            raise InputError(f"truncated or damaged ({cause}); save or download it again") from error
 
 
 @contextlib.contextmanager

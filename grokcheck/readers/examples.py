@@ -140,8 +140,9 @@ def as_array(values: object) -> NDArray[Any]:
 
 def integers(array: NDArray[Any]) -> Ints:
     rows = numeric("the data", array, 2)
-    if rows.dtype.kind == "f" and len(bad := np.flatnonzero((rows != np.round(rows)).any(axis=1))):
-        raise InputError(f"data row {bad[0] + 1} has an empty or fractional cell: {rows[bad[0]].tolist()}")
+    if rows.dtype.kind == "f" and len(bad := np.flatnonzero(((rows != np.round(rows)) | np.isinf(rows)).any(axis=1))):
+        kind = "infinite" if np.isinf(rows[bad[0]]).any() else "empty or fractional"
+        raise InputError(f"data row {bad[0] + 1} has an {kind} cell: {rows[bad[0]].tolist()}")
     return whole("the data", rows)
 
 

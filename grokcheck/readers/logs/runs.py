@@ -248,4 +248,8 @@ def _refusal(columns: list[Column], usual: dict[Path, Candidate]) -> str:
             f"with the other split's loss in its place. It holds {listed(columns)}"
         )
     missing = "training" if any(x.has(ACCURACY, "test", "val") for x in usual.values()) else "held-out"
+    splits = ("train",) if missing == "training" else ("test", "val")
+    named = [x for run in usual.values() for split in splits for _, x in run.slots.get((split, ACCURACY), ())]
+    if named and not any(column.size for column in named):
+        return f"no {missing} accuracy, since {str(named[0])!r} holds no number; log it, or {ADVICE}"
     return f"no {missing} accuracy among {listed(columns)}; {ADVICE}"
