@@ -12,7 +12,6 @@ from grokcheck.algebra.task import Task, task_for
 from grokcheck.errors import InputError
 from grokcheck.models.importing import imported
 from grokcheck.options import TaskOptions
-from grokcheck.readers.rows import read_training
 from grokcheck.support import files
 from grokcheck.support.backends import Ints
 from grokcheck.training.run import Run
@@ -59,6 +58,8 @@ def training_inputs(given: Any, task: Task, run: Run | None) -> Ints | None:
 
 
 def _inputs(source: Any, task: Task, what: str) -> Ints:
+    from grokcheck.readers.rows import read_training  # with every reader of tables, which most checks never need
+
     rows = read_training(source, task.p, task.operands, any_name=what == "domain")
     return task.rows(rows.array, f"{what} ({source})" if files.is_path(source) else what)
 

@@ -18,7 +18,8 @@ from grokcheck.views.passing import Pass
 # These decide only the speed. The bound is tried from this modulus up, where few logits are kept for the metrics,
 BOUNDED_FROM = 160
 WIDTH_PER_PAIR = 1 / 8  # for networks so narrow that their Gram matrices are cheap,
-LEAST_CLEARED = 0.5  # and is used if it clears this share of the pilot's pairs.
+LEAST_CLEARED = 0.35  # and is used if it clears this share of the pilot's pairs.
+TAIL = 3.5  # standard deviations below the pilot's mean margin, where the smallest of all is expected
 
 
 def screened_pass(model: Network, budget: Callable[[], Budget | str], *, logits: bool) -> Pass | None:
@@ -47,11 +48,12 @@ def _by_float32(screen: Screen, frame: Frame | None) -> Logits | None:
 
 
 def _clears_most(screen: Screen, bound: TrainedBudget, frame: Frame) -> bool:
-    """Whether the bound shows most of the pilot's pairs to be right, and better than its worst."""
+    """Whether the bound shows most of the pilot's pairs to be right, and better than the worst is likely to be."""
     inputs = np.stack(np.divmod(screen.pilot, frame.p), axis=1)
     means = screen.exact.at(screen.pilot).mean(axis=1) - screen.network.b_out.mean()
     floors = screen.right[screen.pilot] - means - bound.ceilings[tuple(frame.elements(inputs).T)]
-    return bool(np.mean(floors > max(0, screen.low[screen.pilot].min())) >= LEAST_CLEARED)
+    margins = screen.low[screen.pilot]
+    return bool(np.mean(floors > max(0, margins.mean() - TAIL * margins.std())) >= LEAST_CLEARED)
 
 
 def _by_bound(model: Network, screen: Screen, bound: TrainedBudget, frame: Frame, *, logits: bool) -> Logits | None:
