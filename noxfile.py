@@ -113,9 +113,9 @@ def benchmarks(session: nox.Session) -> None:
 @nox.session(venv_backend="venv", reuse_venv=True)
 def gpu(session: nox.Session) -> None:
     """Run the suites and benchmarks on CUDA, and write the figures to build/gpu. Add -- cuda:N for another GPU."""
-    if not shutil.which("nvidia-smi"):
-        session.error("this session needs an NVIDIA GPU, and there is no nvidia-smi on the PATH")
     device = session.posargs[0] if session.posargs else "cuda"
+    if device != "cpu" and not shutil.which("nvidia-smi"):
+        session.error("this session needs an NVIDIA GPU, and there is no nvidia-smi on the PATH; -- cpu rehearses it")
     session.install("-e", ".[dev]")  # without constraints.txt, so that torch may suit the driver
     session.run("python", "-m", "benchmarks.devices", device, "build/gpu/speed.md")
     suites = ["symbolic", "properties", "tests", "--device", device, "--junitxml", "build/gpu/suites.xml"]

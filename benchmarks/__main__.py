@@ -1,73 +1,36 @@
-"""Times every case beside its baseline, each in a fresh process, and prints a Markdown table.
+"""Times every case beside its baselines, each in a fresh process, and prints the table of docs/speed.md.
 
-    python -m benchmarks [WORD ...]
-
-A time is the best of the calls that fit in about a second, after one to warm up. Memory is the peak
-resident size of the whole process, imports included, before the baseline runs. Needs Linux.
+python -m benchmarks [WORD ...]
 """
 
 import contextlib
-import os
-import resource
+import importlib
 import subprocess
 import sys
 import tempfile
-import time
-from pathlib import Path
 
-from benchmarks import training  # noqa: F401  (adds its cases)
-from benchmarks.cases import CASES
+from benchmarks.cases import CASES, Case
+from benchmarks.timing import ROOT, best, duration
 
-ROOT = Path(__file__).resolve().parents[1]
-# A child's peak memory starts from its parent's, so commands are started by this small one.
-LAUNCHER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-status = subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL).returncode
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-sys.exit(status > 1)
-"""
+SUBJECTS = ("modules", "two_layer", "training", "commands")  # in the table's order
 
 
-def once(job) -> tuple[float, float]:
-    """Seconds, and peak kilobytes."""
-    if isinstance(job, list):
-        command, env = [sys.executable, "-c", LAUNCHER, *job], os.environ | {"PYTHONPATH": str(ROOT)}
-        seconds, peak = subprocess.check_output(command, env=env).split()
-        return float(seconds), float(peak)
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
-def best(job) -> tuple[float, float]:
-    first, peak = once(job)
-    times = [first] if first > 8 else []
-    while first <= 8 and (len(times) < 2 or sum(times) < 1):
-        times.append(once(job)[0])
-    return min(times), peak
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
-
-
-def row(index: int) -> str:
-    case = CASES[index]
+def row(case: Case) -> str:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        ours, theirs = case.set_up(**case.size)
-        seconds, peak = best(ours)
-        cells = [case.feature, case.label, duration(seconds), f"{peak / 1024:.0f} MB", "", ""]
-        if theirs:
-            baseline = best(theirs)[0]
-            short = f" (goal: {case.goal:.2g})" if case.goal and baseline / seconds < case.goal else ""
-            cells[4:] = f"{case.baseline}: {duration(baseline)}", f"{float(f'{baseline / seconds:.3g}'):,g}{short}"
-    return f"| {' | '.join(cells)} |"
+        ours, *theirs = map(best, case.set_up(**case.size))
+    baselines = [f"{name}: {duration(x.seconds)}" for name, x in zip(case.baselines, theirs, strict=True)]
+    ratios = [f"{float(f'{x.seconds / ours.seconds:.2g}'):g}" for x in theirs]
+    if case.goal and theirs[0].seconds / ours.seconds < case.goal:
+        ratios[0] += f" (goal: {case.goal:.2g})"
+    cells = [case.feature, case.label, duration(ours.seconds), f"{ours.kilobytes / 1024:.0f} MB"]
+    return f"| {' | '.join([*cells, '; '.join(baselines), '; '.join(ratios)])} |"
 
 
 if __name__ == "__main__":
+    for subject in SUBJECTS:
+        importlib.import_module(f"benchmarks.{subject}")
     if sys.argv[1:2] == ["--row"]:
-        print(row(int(sys.argv[2])))
+        print(row(CASES[int(sys.argv[2])]))
     else:
         print("| Feature | Size | Time | Memory | Baseline | Speed-up |\n|---|---|---|---|---|---|", flush=True)
         for index, case in enumerate(CASES):

@@ -12,8 +12,9 @@ from pathlib import Path
 import torch
 
 import grokcheck
-from benchmarks.__main__ import best, duration
-from benchmarks.cases import noisy_network
+from benchmarks.modules import PROMPT, encoder
+from benchmarks.timing import best, duration
+from benchmarks.two_layer import noisy_network
 from grokcheck.support.backends import torch_device
 
 RECIPE = {"train_fraction": 0.5, "steps": 100, "progress": False}
@@ -27,8 +28,12 @@ def jobs():
         if p < 251:
             yield f"`sweep`, 16 seeds | {size}", functools.partial(grokcheck.sweep, seed=range(16), **recipe)
     for p, width in ((23, 460), (97, 4000), (499, 4096)):
+        network = noisy_network(p, width)
         for call in (grokcheck.check, grokcheck.certify):
-            yield f"`{call.__name__}` | p={p}, N={width}", functools.partial(call, noisy_network(p, width))
+            yield f"`{call.__name__}` | p={p}, N={width}", functools.partial(call, network)
+    for p in (113, 300):
+        for call in (grokcheck.check, grokcheck.explain):
+            yield f"`{call.__name__}`, transformer | p={p}", functools.partial(call, encoder(p), p=p, inputs=PROMPT)
 
 
 def hardware(device):
@@ -40,12 +45,15 @@ def lines(device, words):
     yield f"On {hardware(device)}.\n\n| Call | Size | On {device} | By default | Speed-up |\n|---|---|---|---|---|"
     for name, job in jobs():
         if all(word in name for word in words):
-            there, here = (best(functools.partial(job, device=where))[0] for where in (str(device), None))
+            there, here = (best(functools.partial(job, device=where)).seconds for where in (str(device), None))
             yield f"| {name} | {duration(there)} | {duration(here)} | {here / there:.3g} |"
 
 
 if __name__ == "__main__":
-    device, file = torch_device(sys.argv[1]), Path(sys.argv[2])
+    try:
+        device, file = torch_device(sys.argv[1]), Path(sys.argv[2])
+    except grokcheck.InputError as error:
+        sys.exit(f"error: {error}")
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("w") as table:
         for line in lines(device, sys.argv[3:]):

@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from benchmarks.cases import noisy_network
+from benchmarks.two_layer import noisy_network
 from benchmarks.zoo import handmade as zoo
 from grokcheck import MLP, InputError, certify, check, construct, expected_mse
 from grokcheck.algebra.task import Task
