@@ -10,7 +10,7 @@ import pytest
 from grokcheck.api.checking import check
 from grokcheck.api.conformance import check_construction
 from grokcheck.checks import conformance
-from grokcheck.checks.families import MODEL_CHECKS
+from grokcheck.checks.of_models import MODEL_CHECKS
 from grokcheck.checks.policy import UNCHECKED, Policy
 from grokcheck.errors import InputError
 from grokcheck.results import Report, Result, Status

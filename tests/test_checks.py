@@ -7,7 +7,7 @@ import torch
 import grokcheck
 from benchmarks.zoo import handmade as zoo
 from grokcheck import MLP, InputError, check, construct
-from grokcheck.checks.families import MODEL_CHECKS
+from grokcheck.checks.of_models import MODEL_CHECKS
 from tests.helpers import circles, failed, perfect, state_of
 
 RNG = np.random.default_rng

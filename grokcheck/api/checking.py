@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from grokcheck.checks.catalogue import Check
-from grokcheck.checks.families import MODEL_CHECKS
+from grokcheck.checks.of_models import MODEL_CHECKS
 from grokcheck.checks.policy import Policy
 from grokcheck.checks.provenance import provenance
 from grokcheck.metrics import measure

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from grokcheck.api.checking import judge
 from grokcheck.checks.catalogue import Check
-from grokcheck.checks.families import MODEL_CHECKS
+from grokcheck.checks.of_models import MODEL_CHECKS
 from grokcheck.checks.policy import Policy
 from grokcheck.metrics import description, labels_of
 from grokcheck.metrics.formula import formula

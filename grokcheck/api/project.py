@@ -11,7 +11,8 @@ from grokcheck.api.checking import check
 from grokcheck.api.comparing import compare
 from grokcheck.checks import comparison, curves, data
 from grokcheck.checks.catalogue import Check
-from grokcheck.checks.families import CATALOGUE, MODEL_CHECKS
+from grokcheck.checks.families import CATALOGUE
+from grokcheck.checks.of_models import MODEL_CHECKS
 from grokcheck.checks.outcomes import Curve
 from grokcheck.checks.policy import UNCHECKED, Policy, Waiver, apply_waivers, known, known_limits
 from grokcheck.checks.provenance import provenance

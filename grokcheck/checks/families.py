@@ -1,6 +1,6 @@
 """The built-in checks, by what they judge."""
 
-from grokcheck.checks import accuracy, comparison, conformance, curves, data, fourier
+from grokcheck.checks import comparison, conformance, curves, data
+from grokcheck.checks.of_models import MODEL_CHECKS
 
-MODEL_CHECKS = [*accuracy.CHECKS, *fourier.CHECKS]
 CATALOGUE = [*MODEL_CHECKS, *data.CHECKS, *curves.CHECKS, *comparison.CHECKS, *conformance.CHECKS]
