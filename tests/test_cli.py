@@ -41,6 +41,7 @@ def test_commands_that_need_no_torch_do_not_import_it(grokked):
         "audit-curves l.csv",
     ):
         assert not imported("-m", "grokcheck", *command.split()) & HEAVY
+    assert "scipy" not in imported("-m", "grokcheck", "check", "w.safetensors", "--activation", "square", "--metrics")
 
 
 def test_judging_logs_waits_for_no_scipy_and_no_networks():

@@ -1,7 +1,6 @@
 """The margin of an analytic network from its nine tables, in O(N + p log p)."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from grokcheck.algebra.task import Task
 from grokcheck.certificates.budget import Budget, NotCovered
 from grokcheck.networks.analytic import Analytic, Quadratic
 from grokcheck.networks.neuron import SIGNAL
+from grokcheck.support.backends import Floats
 
 
 def analytic_budget(network: Analytic, task: Task) -> Budget:
@@ -22,7 +22,7 @@ def analytic_budget(network: Analytic, task: Task) -> Budget:
     signal = tables.pop(SIGNAL)
     # On target, c = a + b, so a term reads its table at (alpha + gamma) a + (beta + gamma) b.
     # Terms whose forms are proportional move together, and their sum has a higher least value.
-    on_target: dict[tuple[int, int], Any] = {}
+    on_target: dict[tuple[int, int], Floats] = {}
     for (alpha, beta, gamma), table in tables.items():
         x, y = alpha + gamma, beta + gamma
         step = math.gcd(x, y) if (x, y) > (0, 0) else -math.gcd(x, y)

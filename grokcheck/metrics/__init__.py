@@ -1,7 +1,7 @@
 """Published measurements. They describe a model and never decide a verdict; see docs/metrics.md."""
 
 import math
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from grokcheck.views.logits import Logits
 from grokcheck.views.split import among
 from grokcheck.views.subject import Subject
 
+Metric = float | str | Sequence[int | str] | Mapping[str, float | Sequence[int | str] | None] | None
 NAMES = (
     *("ipr", "ipr_full_fft", "gini", "key_frequencies", "restricted_loss", "excluded_loss", "ablation"),
     *("distance_irrelevance", "circularity", "gradient_symmetricity", "algorithm", "normalised_margin"),
 )
 
 
-def measure(subject: Subject) -> dict[str, Any]:
+def measure(subject: Subject) -> dict[str, Metric]:
     """Every metric by name, with None for those that this model does not have."""
     with np.errstate(all="ignore"):
         found = _measure(subject)
@@ -38,7 +39,7 @@ def distance_irrelevance(right: Floats) -> float:
     return float(right[index[:, None], (index[:, None] + index) % len(right)].std(axis=0).mean() / right.std())
 
 
-def labels_of(logits: Logits, components: Ints) -> list[Any]:
+def labels_of(logits: Logits, components: Ints) -> list[int | str]:
     """In the group's order: frequencies where it is cyclic, and otherwise names."""
     chosen = (logits.frame.group.components[index] for index in np.sort(components))
     return [component.frequency or component.name for component in chosen]
@@ -52,13 +53,13 @@ def kept_in_training(logits: Logits, subject: Subject) -> Mask:
     return np.asarray(subject.train[tuple(logits.kept_inputs.T)])
 
 
-def _defined(value: Any) -> Any:
+def _defined(value: Metric) -> Metric:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _measure(subject: Subject) -> dict[str, Any]:
+def _measure(subject: Subject) -> dict[str, Metric]:
     table, network = subject.table, subject.network
-    found: dict[str, Any] = {"gradient_symmetricity": subject.model.symmetricity()}
+    found: dict[str, Metric] = {"gradient_symmetricity": subject.model.symmetricity()}
     if network is not None and network.activation == "square" and not network.b_in.any():
         found["normalised_margin"] = weights.normalised_margin(network, table.worst(table.counted)[1])
     if isinstance(subject.logits, Logits):
@@ -66,16 +67,16 @@ def _measure(subject: Subject) -> dict[str, Any]:
     if (basis := subject.task.basis) is not None:
         found |= _of_circles(subject, basis)
     signs = [found.get(name) for name in ("circularity", "gradient_symmetricity", "distance_irrelevance")]
-    if None not in signs:
-        found["algorithm"] = algorithm(*signs)  # type: ignore[arg-type]
+    if len(known := [x for x in signs if isinstance(x, float)]) == len(signs):
+        found["algorithm"] = algorithm(*known)
     return found
 
 
-def _of_logits(logits: Logits, subject: Subject) -> dict[str, Any]:
+def _of_logits(logits: Logits, subject: Subject) -> dict[str, Metric]:
     keys = logits.keys
     others = np.setdiff1d(np.arange(len(logits.shares)), keys)
     control = np.random.default_rng(0).permutation(others)[: len(keys)]
-    found = {
+    found: dict[str, Metric] = {
         "key_frequencies": labels_of(logits, keys),
         "restricted_loss": logits.restricted_loss(keys),
         "ablation": {
@@ -90,6 +91,6 @@ def _of_logits(logits: Logits, subject: Subject) -> dict[str, Any]:
     return found
 
 
-def _of_circles(subject: Subject, basis: Basis) -> dict[str, Any]:
+def _of_circles(subject: Subject, basis: Basis) -> dict[str, Metric]:
     irrelevance = distance_irrelevance(subject.table.right[np.ix_(basis.a, basis.b)])
-    return {"distance_irrelevance": irrelevance} | weights.describe(subject.network, subject.embedding, basis)
+    return {"distance_irrelevance": irrelevance, **weights.describe(subject.network, subject.embedding, basis)}

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from grokcheck.algebra.operations import LETTERS
 from grokcheck.support.backends import Ints
 from grokcheck.views.logits import Logits
 
+if TYPE_CHECKING:
+    from grokcheck.neurons.formula import Expr
+
 DIGITS = 4
 
 
 @dataclass(frozen=True)
 class Formula:
-    expression: Any  # SymPy's, in the operands and the class
+    expression: "Expr"  # in the operands and the class
     margin: float  # its value at the right class, less its largest at a wrong one
     notation: str  # what its symbols stand for
 
@@ -46,7 +49,7 @@ def formula(logits: Logits) -> Formula:
     return Formula(sympy.Add(*terms), float(margin), notation)
 
 
-def _place(frame: Frame, tokens: Ints, symbol: Any) -> Any:
+def _place(frame: Frame, tokens: Ints, symbol: "Expr") -> "Expr":
     """The element that a token stands for: linear in it, or in its discrete logarithm, or else just named."""
     import sympy
 
@@ -70,7 +73,7 @@ def _root(frame: Frame) -> int | None:
     return int(root) if root and sympy.totient(frame.p) == frame.group.order else None
 
 
-def _notation(frame: Frame, symbols: list[Any], functions: set[str]) -> str:
+def _notation(frame: Frame, symbols: list["Expr"], functions: set[str]) -> str:
     logarithm = f", and ind is the discrete logarithm to base {_root(frame)}" if "ind" in functions else ""
     cycles = dict(zip(map(str, symbols), (*frame.tokens, frame.classes), strict=True))
     listed = [f"n_{x} counts from 0 along {_listed(cycle)}" for x, cycle in cycles.items() if f"n_{x}" in functions]

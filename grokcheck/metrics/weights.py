@@ -1,7 +1,5 @@
 """Metrics of an embedding or of a two-layer network's weights."""
 
-from typing import Any
-
 import numpy as np
 
 from grokcheck.algebra.group import Group
@@ -13,9 +11,14 @@ from grokcheck.support.backends import Floats, Ints
 MAX_ENTRIES = 2**15  # of a Gram matrix that are read; a larger one is sampled
 
 
-def describe(network: MLP | None, embedding: Floats | None, basis: Basis) -> dict[str, Any]:
-    layers = in_basis(network, basis) if network else () if embedding is None else (embedding[basis.a],)
-    if not layers:
+def describe(network: MLP | None, embedding: Floats | None, basis: Basis) -> dict[str, float]:
+    """The layers are a two-layer network's three, or else the embedding alone."""
+    layers: tuple[Floats, ...]
+    if network is not None:
+        layers = in_basis(network, basis)
+    elif embedding is not None:
+        layers = (embedding[basis.a],)
+    else:
         return {}
     tokens = layers[0] if embedding is None else embedding[basis.a]
     if not all(np.isfinite(layer).all() for layer in (tokens, *layers)):

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from grokcheck.support.backends import UNIT_ROUNDOFF, Array, Floats
 
-Kernel = Callable[[Any, Array], Array]  # of an array namespace and the pre-activations
+Kernel = Callable[[ModuleType, Array], Array]  # of an array namespace and the pre-activations
 ROUNDINGS = 12
 _CUBIC = 0.044715  # in the tanh form of GELU
 _ROOT = math.sqrt(2 / math.pi)
@@ -29,21 +29,21 @@ class Activation:
     slope: Kernel = field(repr=False)
     reach: Callable[[Floats], Floats] = field(default=np.abs, repr=False)
 
-    def __call__(self, xp: Any, z: Array) -> Array:
+    def __call__(self, xp: ModuleType, z: Array) -> Array:
         return self.value(xp, z)
 
 
-def _square(xp: Any, z: Array) -> Array:
+def _square(xp: ModuleType, z: Array) -> Array:
     z *= z
     return z
 
 
-def _relu(xp: Any, z: Array) -> Array:
+def _relu(xp: ModuleType, z: Array) -> Array:
     zeros = xp.zeros(z.shape[-1:], dtype=z.dtype, device=z.device)  # NumPy is slower against a scalar
     return xp.maximum(z, zeros)
 
 
-def _normal_cdf(xp: Any, z: Array) -> Array:
+def _normal_cdf(xp: ModuleType, z: Array) -> Array:
     if xp is np:
         from scipy.special import ndtr
 
@@ -51,24 +51,24 @@ def _normal_cdf(xp: Any, z: Array) -> Array:
     return (1 + (z / math.sqrt(2)).erf()) / 2
 
 
-def _gelu_slope(xp: Any, z: Array) -> Array:
+def _gelu_slope(xp: ModuleType, z: Array) -> Array:
     return _normal_cdf(xp, z) + z * xp.exp(-z * z / 2) / math.sqrt(2 * math.pi)
 
 
-def _cubic_gate(xp: Any, z: Array) -> Array:
+def _cubic_gate(xp: ModuleType, z: Array) -> Array:
     return (1 + xp.tanh(_ROOT * z * (1 + _CUBIC * z * z))) / 2
 
 
-def _gelu_tanh_slope(xp: Any, z: Array) -> Array:
+def _gelu_tanh_slope(xp: ModuleType, z: Array) -> Array:
     gate = _cubic_gate(xp, z)
     return gate * (1 + 2 * _ROOT * z * (1 - gate) * (1 + 3 * _CUBIC * z * z))
 
 
-def _sigmoid(xp: Any, z: Array) -> Array:
+def _sigmoid(xp: ModuleType, z: Array) -> Array:
     return (1 + xp.tanh(z / 2)) / 2
 
 
-def _silu_slope(xp: Any, z: Array) -> Array:
+def _silu_slope(xp: ModuleType, z: Array) -> Array:
     gate = _sigmoid(xp, z)
     return gate * (1 + z * (1 - gate))
 
@@ -104,7 +104,7 @@ def _written(text: str) -> Activation:
     from grokcheck.neurons import balls, formula
 
     def kernel(expr: formula.Expr) -> Kernel:
-        def run(xp: Any, z: Array) -> Array:
+        def run(xp: ModuleType, z: Array) -> Array:
             rules = {getattr(sp, name): getattr(xp, name) for name in ("exp", "log", "tanh", "sin", "cos", "sign")}
             rules |= {sp.Abs: xp.abs, sp.erf: lambda x: _erf(xp, x), sp.Pow: lambda x, power: x ** float(power)}
             return formula.evaluate(expr, z, rules, float) + xp.zeros_like(z)
@@ -120,7 +120,7 @@ def _written(text: str) -> Activation:
     return Activation(text, kernel(parsed), kernel(parsed.diff(formula.z)), reach)
 
 
-def _erf(xp: Any, z: Array) -> Array:
+def _erf(xp: ModuleType, z: Array) -> Array:
     if xp is np:
         from scipy.special import erf
 

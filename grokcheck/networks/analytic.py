@@ -6,12 +6,12 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from grokcheck.errors import InputError
 from grokcheck.networks.mlp import MAX_LOGITS, MLP, Blocks, whole_table
 from grokcheck.networks.neuron import SIGNAL, SQUARE, TERMS, Neuron
-from grokcheck.support.backends import NUMPY, UNIT_ROUNDOFF, Backend, Device, Floats, Ints, backend
+from grokcheck.support.backends import NUMPY, UNIT_ROUNDOFF, Backend, Complexes, Device, Floats, Ints, backend
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,10 +66,10 @@ class Analytic:
     def rounding(self) -> float:
         return self._dense.rounding()
 
-    def at(self, *inputs: Any) -> Floats:
+    def at(self, *inputs: ArrayLike) -> Floats:
         return self._dense.at(*inputs)
 
-    def __call__(self, *inputs: Any) -> Floats:
+    def __call__(self, *inputs: ArrayLike) -> Floats:
         """The logits of one input, or of arrays of them, with one argument for each operand."""
         if len(inputs) != self.arity:
             raise InputError(f"this network takes {self.arity} operands, not {len(inputs)}")
@@ -102,7 +102,7 @@ class Quadratic(Analytic):
             raise InputError("the nine tables hold only the square with two operands")
 
     @cached_property
-    def amplitudes(self) -> dict[tuple[int, int, int], NDArray[np.complex128]]:
+    def amplitudes(self) -> dict[tuple[int, int, int], Complexes]:
         """For each term, the neurons' complex amplitudes summed by frequency."""
         powers = []
         for unit in np.exp(1j * self.phases):
@@ -127,7 +127,7 @@ class Quadratic(Analytic):
         sums = (self.width + 256) * sum(TERMS.values())
         return 4 * UNIT_ROUNDOFF * (sums + 16 * (self.p + 16) * math.sqrt(self.p) * norms)
 
-    def at(self, *inputs: Any) -> Floats:
+    def at(self, *inputs: ArrayLike) -> Floats:
         """The logits of one pair, or of arrays of pairs, in O(p) each."""
         (a, b), c = (np.asarray(x)[..., None] for x in inputs), np.arange(self.p)
         return np.asarray(sum(table[(u * a + v * b + w * c) % self.p] for (u, v, w), table in self.tables.items()))
@@ -136,9 +136,9 @@ class Quadratic(Analytic):
         p, xp = self.p, on.xp
         index = np.arange(p)
         # Terms that read a and b alike share one matrix, with a row for each alpha a + beta b.
-        merged: dict[tuple[int, int], Any] = {}
+        merged: dict[tuple[int, int], Floats] = {}
         for (alpha, beta, gamma), table in self.tables.items():
-            merged[alpha, beta] = merged.get((alpha, beta), 0) + table[(index[:, None] + gamma * index) % p]
+            merged[alpha, beta] = merged.get((alpha, beta), 0.0) + table[(index[:, None] + gamma * index) % p]
         fixed = on.put(np.sum([merged.pop(key)[key[1] * index % p] for key in list(merged) if key[0] == 0], axis=0))
         matrices = {key: on.put(matrix) for key, matrix in merged.items()}
         for rows in on.row_blocks(p, 4 * p * p):

@@ -1,9 +1,10 @@
 """`construct`, and what the theory predicts of its networks."""
 
 import math
-from typing import Any, Literal, overload
+from typing import Literal, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from grokcheck.algebra.operations import LETTERS
 from grokcheck.algebra.task import Task
@@ -28,11 +29,11 @@ def construct(
     operands: int = 2,
     exact: bool = False,
     seed: int = 0,
-    frequencies: Any = "cycle",
-    phases: Any = None,
+    frequencies: str | ArrayLike = "cycle",
+    phases: ArrayLike | None = None,
 ) -> Analytic: ...
 @overload
-def construct(p: int | None = None, *, op: Any, exact: Literal[True], domain: Any = None) -> ExactNetwork: ...
+def construct(p: int | None = None, *, op: object, exact: Literal[True], domain: object = None) -> ExactNetwork: ...
 def construct(
     p: int | None = None,
     width: int | None = None,
@@ -41,10 +42,10 @@ def construct(
     operands: int = 2,
     exact: bool = False,
     seed: int = 0,
-    frequencies: Any = "cycle",
-    phases: Any = None,
-    op: Any = None,
-    domain: Any = None,
+    frequencies: str | ArrayLike = "cycle",
+    phases: ArrayLike | None = None,
+    op: object = None,
+    domain: object = None,
 ) -> Analytic | ExactNetwork:
     """The analytic network for the sum of the operands modulo p.
 
@@ -84,7 +85,7 @@ def _on_lattice(network: type[Analytic], p: int, neuron: Neuron) -> Analytic:
 
 
 def expected_mse(
-    p: int, width: int, *, activation: str | None = None, operands: int = 2, frequencies: Any = "cycle"
+    p: int, width: int, *, activation: str | None = None, operands: int = 2, frequencies: str | ArrayLike = "cycle"
 ) -> float:
     """The exact expectation of `construct(...).mse()` over the phases, and over "random" frequencies."""
     p, width = integer("p", p, 2, MAX_P), integer("width", width, 1, MAX_WIDTH)
@@ -109,11 +110,11 @@ def failure_probability(p: int, width: int, neuron: Neuron = SQUARE) -> float:
     return min(1.0, float(p**neuron.operands * (p - 1) * each))
 
 
-def _is(frequencies: Any, scheme: str) -> bool:
-    return isinstance(frequencies, str) and frequencies == scheme
+def _is(given: object, name: str) -> bool:
+    return isinstance(given, str) and given == name
 
 
-def _frequencies(p: int, width: int, frequencies: Any) -> Ints:
+def _frequencies(p: int, width: int, frequencies: str | ArrayLike) -> Ints:
     if not isinstance(frequencies, str):
         given = whole("frequencies", numeric("frequencies", frequencies, 1))
         if len(given) != width:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from grokcheck.errors import InputError, integer
 from grokcheck.networks.activations import activation_of
@@ -49,10 +49,10 @@ class MLP:
 
     def __init__(
         self,
-        w_in: Any,
-        w_out: Any,
-        b_in: Any = None,
-        b_out: Any = None,
+        w_in: ArrayLike,
+        w_out: ArrayLike,
+        b_in: ArrayLike | None = None,
+        b_out: ArrayLike | None = None,
         *,
         activation: str,
         p: int | None = None,
@@ -103,9 +103,9 @@ class MLP:
     def _columns(self) -> list[Floats]:
         return [self.w_in] * self.arity if self.w_in.shape[1] == self.p else np.hsplit(self.w_in, self.arity)
 
-    def at(self, *inputs: Any) -> Floats:
+    def at(self, *inputs: ArrayLike) -> Floats:
         """The logits of one input, or of arrays of them, with one argument for each operand."""
-        summed = sum((columns.T[index] for columns, index in zip(self._columns(), inputs, strict=True)), self.b_in)
+        summed = sum((table.T[np.asarray(x)] for table, x in zip(self._columns(), inputs, strict=True)), self.b_in)
         return np.asarray(activation_of(self.activation)(np, summed) @ self.w_out.T + self.b_out)
 
     def blocks(self, on: Backend = NUMPY) -> Blocks:

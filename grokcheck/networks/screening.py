@@ -97,6 +97,9 @@ class Screen:
         places = np.flatnonzero(self.counted)
         return np.random.default_rng(0).choice(places, min(PILOT, len(places)), replace=False)
 
+    def inputs(self, places: Ints) -> Ints:
+        return np.stack(np.divmod(places, self.task.p), axis=1)
+
     def _pays(self) -> bool:
         logits = self.exact.at(self.pilot)
         self._note(self.pilot, logits, 0.0)

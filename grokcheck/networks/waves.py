@@ -4,10 +4,8 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from grokcheck.algebra.frame import Basis, Frame
 from grokcheck.networks.mlp import MLP
@@ -135,7 +133,7 @@ class Components:
     size: Floats
 
 
-def dominant_components(weights: NDArray[Any], frame: Frame) -> Components:
+def dominant_components(weights: Array, frame: Frame) -> Components:
     """From p rows of weights for each operand, and then p for the read-out."""
     layers = (weights[i * frame.p + tokens] for i, tokens in enumerate((*frame.tokens, frame.classes)))
     powers = np.array([frame.group.power(layer) for layer in layers])

@@ -1,9 +1,10 @@
-"""Where arrays live. Kernels are written once against the array API and run on a `Backend`."""
+"""Where arrays live. Code that is written against the array API runs on any `Backend`."""
 
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +30,8 @@ class Backend:
     """An array namespace and one of its devices."""
 
     name: str
-    xp: Any
-    device: Any = None
+    xp: ModuleType
+    device: object = None  # as the namespace names it
     block: int = CPU_BLOCK
 
     def row_blocks(self, rows: int, row_size: int) -> list[slice]:
@@ -58,10 +59,10 @@ class Backend:
 
 
 NUMPY = Backend("numpy", np)
-Device = Any  # None, "numpy", a torch device or its name, or a Backend
+Device: TypeAlias = "str | torch.device | None"  # None and "numpy" are the same
 
 
-def backend(device: Device) -> Backend:
+def backend(device: "Device | Backend") -> Backend:
     """NumPy for None or "numpy", otherwise torch on that device. A missing device is an error."""
     if isinstance(device, Backend):
         return device
@@ -117,7 +118,7 @@ def host(values: Any) -> NDArray[Any]:
         raise InputError(f"expected an array of numbers: {error}") from error
 
 
-def numeric(name: str, values: Any, ndim: int) -> NDArray[Any]:
+def numeric(name: str, values: object, ndim: int) -> NDArray[Any]:
     """`host`, for a real array that must have `ndim` axes."""
     array = host(values)
     if array.dtype.kind not in "biuf":

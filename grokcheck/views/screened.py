@@ -15,10 +15,10 @@ from grokcheck.networks.waves import in_basis
 from grokcheck.views.logits import Logits, LogitSums, kept_share
 from grokcheck.views.passing import Pass
 
-# These decide only the speed. The bound is tried from this modulus up, where few logits are kept for the metrics,
-BOUNDED_FROM = 160
-WIDTH_PER_PAIR = 1 / 8  # for networks so narrow that their Gram matrices are cheap,
-LEAST_CLEARED = 0.35  # and is used if it clears this share of the pilot's pairs.
+# These decide only the speed.
+BOUNDED_FROM = 160  # the least modulus; below it, the metrics keep the logits of most pairs anyway
+WIDTH_PER_PAIR = 1 / 8  # the most; the Gram matrices of a wider network cost more than they save
+LEAST_CLEARED = 0.35  # the share of the pilot's pairs that the bound must clear
 TAIL = 3.5  # standard deviations below the pilot's mean margin, where the smallest of all is expected
 
 
@@ -43,13 +43,13 @@ def _by_float32(screen: Screen, frame: Frame | None) -> Logits | None:
     sums = LogitSums(frame, len(screen.targets)) if frame else None
     for places, logits in screen.everywhere():
         if sums:
-            sums.add_inputs(np.stack(np.divmod(places, screen.task.p), axis=1), screen.counted[places], logits)
+            sums.add_inputs(screen.inputs(places), screen.counted[places], logits)
     return sums.logits() if sums else None
 
 
 def _clears_most(screen: Screen, bound: TrainedBudget, frame: Frame) -> bool:
     """Whether the bound shows most of the pilot's pairs to be right, and better than the worst is likely to be."""
-    inputs = np.stack(np.divmod(screen.pilot, frame.p), axis=1)
+    inputs = screen.inputs(screen.pilot)
     means = screen.exact.at(screen.pilot).mean(axis=1) - screen.network.b_out.mean()
     floors = screen.right[screen.pilot] - means - bound.ceilings[tuple(frame.elements(inputs).T)]
     margins = screen.low[screen.pilot]
@@ -74,7 +74,7 @@ def _closed_forms(layers: quadratic.Layers, screen: Screen, bound: TrainedBudget
     places = np.flatnonzero(np.random.default_rng(0).random(total) < kept_share(frame, total))
     kept = np.concatenate([screen.at(part) for part in screen.rough.parts(places)]).take(frame.classes, axis=1)
     kept -= kept.mean(axis=1, keepdims=True)
-    inputs = np.stack(np.divmod(places, frame.p), axis=1)
+    inputs = screen.inputs(places)
     answers = frame.word(frame.forms[-1], frame.elements(inputs))
     by_answer = quadratic.by_answer(layers, bound.by_a, bound.by_b)
     return Logits(frame, by_answer, quadratic.mean_square(layers, bound.by_a, bound.by_b), kept, inputs, answers)
