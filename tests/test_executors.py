@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import threading
+import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -163,3 +165,25 @@ def test_a_bad_slurm_option_is_refused(option):
 
 def test_a_slurm_option_needs_slurm(cli):
     assert "needs --slurm" in cli("sweep", "--out", "runs", "--slurm-option", "time=5").err
+
+
+def test_ctrl_c_as_a_thread_starts_still_waits_for_its_run(monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    start, step, working = threading.Thread.start, Stack.take_step, threading.Event()
+
+    def take_step(stack):
+        working.set()
+        time.sleep(0.2)
+        step(stack)
+
+    def start_and_interrupt(thread):
+        start(thread)
+        assert working.wait(30)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Stack, "take_step", take_step)
+    monkeypatch.setattr(threading.Thread, "start", start_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        sweep(**SMALL, directory="runs")
+    assert [load_run(file).status for file in Path("runs").iterdir()] == ["interrupted"]

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,10 +63,7 @@ def _outcomes(stacks: list[list[Job]], submit: Submit, device: torch.device) -> 
     finished: queue.SimpleQueue[Future[list[Outcome]]] = queue.SimpleQueue()
     while stacks or running:
         for stack in stacks:
-            with deferred_interrupt() as interrupted:  # or a worker might begin, and not be stopped and waited for
-                future = submit(stack)
-            if interrupted.is_set():
-                raise KeyboardInterrupt
+            future = submit(stack)
             running[future] = stack
             future.add_done_callback(finished.put)
         future = finished.get()
@@ -95,8 +92,13 @@ def _here(workers: int, device: torch.device) -> Iterator[Submit]:
     """Threads that share out torch's cores. Torch releases the GIL, and nothing need be pickled."""
     cores, stop = torch.get_num_threads(), threading.Event()
     pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(max(1, cores // workers),))
+
+    def submit(stack: list[Job]) -> Future[list[Outcome]]:
+        with _submitting(pool):
+            return pool.submit(train_stack, stack, str(device), stop)
+
     try:
-        yield lambda stack: pool.submit(train_stack, stack, str(device), stop)
+        yield submit
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
@@ -111,7 +113,8 @@ def _on(executor: AnyExecutor, stacks: list[list[Job]], device: torch.device, fo
     with as_executor(executor, needs) as pool:
 
         def submit(stack: list[Job]) -> Future[list[Outcome]]:
-            futures.append(pool.submit(train_elsewhere, stack, str(device), stop_file))
+            with _submitting(pool):
+                futures.append(pool.submit(train_elsewhere, stack, str(device), stop_file))
             return futures[-1]
 
         try:
@@ -124,3 +127,15 @@ def _on(executor: AnyExecutor, stacks: list[list[Job]], device: torch.device, fo
                     wait(in_flight, LAST_WORDS)
                 finally:
                     stop_file.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _submitting(pool: Executor) -> Iterator[None]:
+    """Holds Ctrl-C back while a thread starts, which would otherwise begin its work and not be waited for."""
+    if not isinstance(pool, ThreadPoolExecutor):  # a forked worker would inherit the handler
+        yield
+        return
+    with deferred_interrupt() as interrupted:
+        yield
+    if interrupted.is_set():
+        raise KeyboardInterrupt
