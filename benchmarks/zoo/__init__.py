@@ -27,10 +27,29 @@ def modular(cache: Path, half: int) -> Iterator[Specimen]:
     tasks = [*sums(19, 23, 24, 29, 31, 37), (29, "a-b"), (29, "a*b"), (23, "a/b")]
     counts = {"deep MLP": (100, 90), "transformer": (70, 45), "fused transformer": (16, 12)}
     yield from deep.specimens(tasks, counts, seed, cache)
+    yield from more_transformers(seed, cache)
+    yield from wave_fed(seed, cache)
     tasks = [*sums(5, 7, 8, 11, 13, 17, 23, 24), (13, "a*b"), (17, "a-b")]
     yield from handmade.specimens(
         [*sums(6, 9, 10, 12, 14, 19, 20, 29), (11, "a*b"), (15, "a-b")] if half else tasks, seed
     )
+
+
+def more_transformers(seed: int, cache: Path) -> Iterator[Specimen]:
+    """Larger ones, and more memorisers. A transformer that memorises a sum answers b + a from a + b, which scores too
+    well held out to count as bad, so most of these have operations that do not commute."""
+    tasks = [*sums(41, 43, 47, 48, 53), (43, "a-b"), (47, "a*b")]
+    yield from deep.specimens(tasks, {"wide transformer": (24, 0)}, seed + 20_000, cache)
+    tasks = [(41, "a-b"), (43, "a/b"), (47, "a-b")]
+    yield from deep.specimens(tasks, {"wide transformer": (0, 8)}, seed + 21_000, cache)
+    tasks = [*((p, "a-b") for p in (17, 19, 23, 24, 31)), (19, "a/b"), (29, "a/b")]
+    yield from deep.specimens(tasks, {"transformer": (0, 36), "fused transformer": (0, 10)}, seed + 22_000, cache)
+
+
+def wave_fed(seed: int, cache: Path) -> Iterator[Specimen]:
+    """Fitted to the whole table from an embedding of waves."""
+    tasks = [*sums(19, 23), *((p, "a-b") for p in (17, 19, 23, 24))]
+    yield from deep.specimens(tasks, {"wave-fed deep MLP": (0, 20), "wave-fed transformer": (0, 20)}, seed + 23_000, cache)
 
 
 def groups(cache: Path, half: int) -> Iterator[Specimen]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from benchmarks.zoo.architectures import Transformer, mlp
+from benchmarks.zoo.architectures import Transformer, mlp, with_waves_for_embedding
 from benchmarks.zoo.specimen import LABELLING_FRACTION, Specimen, whole_table_label
 from grokcheck.algebra.task import Task
 
@@ -18,7 +18,7 @@ LOOK_EVERY = 50  # steps
 
 @dataclass(frozen=True)
 class Plan:
-    family: str  # "transformer", "fused transformer" or "deep MLP"
+    family: str  # "deep MLP" or "transformer", which may be "fused", "wide" or "wave-fed"
     p: int
     op: str
     depth: int
@@ -33,9 +33,12 @@ class Plan:
 
     def build(self) -> nn.Module:
         torch.manual_seed(self.seed)
-        if self.family == "deep MLP":
-            return mlp(self.p, self.depth, self.activation, self.norm)
-        return Transformer(self.p, self.depth, self.activation, self.norm, fused=self.family == "fused transformer")
+        if self.family.endswith("deep MLP"):
+            model = mlp(self.p, self.depth, self.activation, self.norm)
+        else:
+            sizes = {"size": 64, "width": 256} if self.family == "wide transformer" else {}
+            model = Transformer(self.p, self.depth, self.activation, self.norm, "fused" in self.family, **sizes)
+        return with_waves_for_embedding(model, self.p) if self.family.startswith("wave-fed") else model
 
 
 class Training:
@@ -79,13 +82,15 @@ def draw(tasks: list[tuple[int, str]], family: str, whole_table: bool, seed: int
     def pick(*choices):
         return choices[rng.integers(len(choices))]
 
-    depth = pick(1, 2, 2, 3) if family == "deep MLP" else pick(1, 1, 2) if family == "transformer" else 1
+    depth = pick(1, 2, 2, 3) if family.endswith("deep MLP") else 1 if family == "fused transformer" else pick(1, 1, 2)
     gated = ("swiglu", "bilinear") if family != "fused transformer" and depth == 1 else ()
     activation = pick("relu", "relu", "gelu", *(() if family == "fused transformer" else ("silu", "leaky")), *gated)
     if whole_table:
         recipe = 1.0, pick(2e-3, 3e-3, 5e-3), pick(0.0, 0.0, 0.01, 0.1), 800
     elif family == "deep MLP":
         recipe = pick(0.7, 0.8, 0.85), pick(5e-3, 1e-2), pick(1.0, 2.0), 1200
+    elif family == "wide transformer":
+        recipe = pick(0.5, 0.6, 0.7), pick(3e-3, 5e-3), pick(1.0, 2.0), 1000
     else:
         recipe = pick(0.85, 0.88), 1e-2, pick(0.5, 0.7, 1.0), 800
     norm, overtime = pick(False, False, True), pick(0.0, 0.5, 1.5)
@@ -108,5 +113,5 @@ def specimens(
         if good is not None:
             kind = "unfinished" if not found["right"] else "grokked" if good else "fitted to the table"
             options = {"p": plan.p, "op": plan.op, "inputs": "a b"}
-            label = f"{family.removeprefix('fused ')}, {kind}"
+            label = f"{family.removeprefix('fused ').removeprefix('wide ')}, {kind}"
             yield Specimen(label, good, found["right"], f"{plan}, {found['steps']} steps", model, options)
