@@ -9,7 +9,8 @@ from grokcheck.metrics.weights import invariant_share
 from grokcheck.models.model import TwoLayer
 from grokcheck.networks.waves import Waves
 from grokcheck.results import Evidence, Status
-from grokcheck.views.mechanism import Mechanism, Trial
+from grokcheck.views.bench import Trial
+from grokcheck.views.mechanism import Mechanism
 from grokcheck.views.subject import Embedding, Missing, Subject
 
 CHECKS: list[Check] = []
@@ -67,7 +68,7 @@ def sufficient(mechanism: Mechanism, limit: float) -> Finding:
     """
     if not mechanism.places:
         return _not_shown(mechanism)
-    trial = mechanism.trial(limit, keep=True)
+    trial = mechanism.only_waves.accuracy(limit)
     return _trial(trial, trial.accuracy >= limit, "only the waves kept", f"at least {limit:.0%}", limit)
 
 
@@ -84,9 +85,10 @@ def necessary(mechanism: Mechanism, frame: Frame, limit: float | None) -> Findin
         return _not_shown(mechanism)
     chance = 1 / frame.group.order
     limit = chance + NECESSARY_ABOVE_CHANCE * (1 - chance) if limit is None else limit
-    trial = mechanism.trial(limit, keep=False)
+    trial = mechanism.without_waves.accuracy(limit)
+    pointing = chance + POINTING * (1 - chance)
     lost_answers = trial.accuracy <= limit and mechanism.bench.is_mostly_right
-    if lost_answers and (own := mechanism.contribution()) < chance + POINTING * (1 - chance):
+    if lost_answers and (own := mechanism.without_waves.accuracy_of_change(pointing).accuracy) < pointing:
         message = f"what the waves add to the logits is right on only {own:.1%}, so something else cancels it"
         return Finding(False, trial.accuracy, message, None, limit)
     return _trial(trial, trial.accuracy <= limit, "the waves taken out", f"at most {limit:.0%}", limit)

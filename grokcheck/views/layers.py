@@ -11,7 +11,7 @@ from grokcheck.models.model import Response, Values
 from grokcheck.support.backends import Floats, Ints, Mask
 from grokcheck.views.waves import Waves
 
-SENSED = 256  # inputs on which gradients are taken, if there are as many
+SENSED = 256  # about how many inputs gradients are taken on, if there are as many
 PURITY_BINS, TWIN_RESOLUTION = 20, 1e3
 SELDOM = 0.02  # the share of the inputs that a neuron must vary on, by its participation ratio
 CANCELLING = 0.25  # like neurons count less once their summed effect is under this share of independent ones'
@@ -121,7 +121,7 @@ def sensed(frame: Frame) -> tuple[Ints, Ints]:
     if group.order**operands <= SENSED:
         elements = np.indices((group.order,) * operands).reshape(operands, -1).T.copy()
     else:
-        rounds = -(-SENSED // group.order)
+        rounds = max(1, round(SENSED / group.order))
         elements = np.random.default_rng(0).integers(group.order, size=(rounds * group.order, operands))
     answers = np.arange(len(elements)) % group.order
     before_last = frame.word((1,) * (operands - 1) + (0,), elements)

@@ -15,6 +15,7 @@ CANDIDATES = ("relu", "square", "gelu", "silu")
 MAX_NEURONS = 4096  # of a layer that are fitted: those that vary most
 MAX_INPUTS = 16384
 IMPURE = 0.6
+RIDGE = 1e-5  # of the mean variance of the activations; more, where much is left unexplained
 EXACT = 1e-3  # of the logits' variance, left unexplained
 
 
@@ -31,8 +32,8 @@ class _ReadOut:
 class StandIn:
     """An edit moves the real logits by as much as it moves a linear read-out of the layer's activations.
 
-    If a layer's impure neurons alone can give the logits, they are taken to: decoys beside them earn nothing.
-    If they are a first layer's, neither do the other layers.
+    Many read-outs may give the same logits, so the least pure neurons that can give them are taken to: decoys beside
+    them earn nothing. If they are a first layer's, and impure, neither do the other layers.
     """
 
     def __init__(self, model: Function, waves: Mapping[str, Waves]) -> None:
@@ -83,25 +84,30 @@ def _is_table(read_out: _ReadOut, waves: Waves) -> bool:
 def _best_read_out(before: Values, logits: Values, waves: Waves) -> _ReadOut:
     target = logits - logits.mean(axis=1, keepdims=True)
     target = (target - target.mean(axis=0)).astype(np.float64)
-    ranked = np.argsort(-waves.inputs[0].variance, kind="stable")
-
-    def best(neurons: Ints) -> _ReadOut:
-        fits = (_fitted(ACTIVATIONS[name], before, neurons[:MAX_NEURONS], target) for name in CANDIDATES)
-        return min(fits, key=lambda fit: fit.unexplained)
-
-    impure = ranked[waves.purity[ranked] < IMPURE]
-    if 0 < len(impure) < len(ranked) and (without_waves := best(impure)).unexplained < EXACT:
-        return without_waves
-    return best(ranked)
+    varying = np.argsort(-waves.inputs[0].variance, kind="stable")[:MAX_NEURONS]
+    neurons = varying[np.argsort(waves.purity[varying], kind="stable")]
+    fits = (_fitted(ACTIVATIONS[name], before, neurons, target) for name in CANDIDATES)
+    best = min(fits, key=lambda fit: fit.unexplained)
+    if best.unexplained < EXACT:
+        return best
+    return _fitted(best.activation, before, neurons, target, ridge=best.unexplained)  # or edits would be magnified
 
 
-def _fitted(activation: Activation, before: Values, neurons: Ints, target: Floats) -> _ReadOut:
-    """Least squares, with a ridge that keeps nearly dead neurons from being given huge weights."""
+def _fitted(activation: Activation, before: Values, neurons: Ints, target: Floats, ridge: float = RIDGE) -> _ReadOut:
+    """Least squares on as few of the first neurons as do nearly as well as all of them.
+
+    A ridge keeps nearly dead neurons from being given huge weights.
+    """
+    from scipy.linalg import solve_triangular
+
     features = np.nan_to_num(activation(np, before[:, neurons].astype(np.float64)), posinf=0, neginf=0)
     features -= features.mean(axis=0)
     gram = features.T @ features
-    gram[np.diag_indices_from(gram)] += 1e-5 * np.trace(gram) / len(gram) or 1.0
+    gram[np.diag_indices_from(gram)] += ridge * np.trace(gram) / len(gram) or 1.0
+    factor, total = np.linalg.cholesky(gram), np.square(target).sum() or 1.0
+    gains = solve_triangular(factor, features.T @ target, lower=True)  # a row for what each neuron adds to those before
+    explained = np.cumsum(np.square(gains).sum(axis=1)) / total
+    count = int(np.searchsorted(explained, explained[-1] - EXACT)) + 1
     weights = np.zeros((before.shape[1], target.shape[1]))
-    weights[neurons] = np.linalg.solve(gram, features.T @ target)
-    unexplained = np.square(features @ weights[neurons] - target).sum() / (np.square(target).sum() or 1.0)
-    return _ReadOut(activation, weights, float(unexplained))
+    weights[neurons[:count]] = solve_triangular(factor[:count, :count], gains[:count], trans="T", lower=True)
+    return _ReadOut(activation, weights, float(1 - explained[-1]))

@@ -22,9 +22,10 @@ from grokcheck.networks.evaluation import Table
 from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import Floats, Ints, Mask
 from grokcheck.views import misreading
+from grokcheck.views.bench import Bench
 from grokcheck.views.layers import Layer, sensed
 from grokcheck.views.logits import Logits
-from grokcheck.views.mechanism import Bench, Mechanism, leading
+from grokcheck.views.mechanism import Mechanism, leading
 from grokcheck.views.moments import Moments
 from grokcheck.views.passing import DRAWN, Comparison, Pass, Reader, run_pass
 from grokcheck.views.screened import screened_pass

@@ -15,7 +15,7 @@ from grokcheck.models.tracing.graph import batch_size
 from grokcheck.models.tracing.watching import Batching, Call, Finished, Key, Watch
 from grokcheck.support.backends import Floats, Mask, host
 
-GRADIENT_SAMPLES = 256
+GRADIENT_SAMPLES = 128
 
 
 @dataclass(frozen=True, eq=False)
