@@ -72,11 +72,12 @@ class Transformer(nn.Module):
         return self.unembed(x[:, -1])
 
 
-def with_waves_for_embedding(model, p):
+def with_waves_for_embedding(model, p, orthogonal):
     """The embedding becomes a fixed mixture of a few frequencies, so that it looks right whatever is learnt on it."""
     table = next(layer for layer in model.modules() if isinstance(layer, nn.Embedding)).weight.requires_grad_(False)
     frequencies = 1 + torch.randperm((p - 1) // 2)[: torch.randint(1, 7, ())]
     angles = 2 * torch.pi * torch.arange(p)[:, None] * frequencies / p
-    waves = torch.cat([angles.cos(), angles.sin()], 1) @ torch.randn(2 * len(frequencies), table.shape[1])
+    mixture = torch.randn(2 * len(frequencies), table.shape[1])
+    waves = torch.cat([angles.cos(), angles.sin()], 1) @ (torch.linalg.qr(mixture.T).Q.T if orthogonal else mixture)
     table[:p] = waves * table.std() / waves.std()
     return model

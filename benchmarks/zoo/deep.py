@@ -38,7 +38,8 @@ class Plan:
         else:
             sizes = {"size": 64, "width": 256} if self.family == "wide transformer" else {}
             model = Transformer(self.p, self.depth, self.activation, self.norm, "fused" in self.family, **sizes)
-        return with_waves_for_embedding(model, self.p) if self.family.startswith("wave-fed") else model
+        is_wave_fed = self.family.startswith("wave-fed")
+        return with_waves_for_embedding(model, self.p, orthogonal=self.seed % 2) if is_wave_fed else model
 
 
 class Training:
