@@ -38,8 +38,8 @@ def modular(cache: Path, half: int) -> Iterator[Specimen]:
 def more_transformers(seed: int, cache: Path) -> Iterator[Specimen]:
     """Larger ones, and more memorisers. A transformer that memorises a sum answers b + a from a + b, which scores too
     well held out to count as bad, so most of these have operations that do not commute."""
-    tasks = [*sums(41, 43, 47, 48, 53), (43, "a-b"), (47, "a*b")]
-    yield from deep.specimens(tasks, {"wide transformer": (24, 0)}, seed + 20_000, cache)
+    tasks = [*sums(53, 56, 59), (53, "a*b")]
+    yield from deep.specimens(tasks, {"wide transformer": (20, 0)}, seed + 20_000, cache)
     tasks = [(41, "a-b"), (43, "a/b"), (47, "a-b")]
     yield from deep.specimens(tasks, {"wide transformer": (0, 8)}, seed + 21_000, cache)
     tasks = [*((p, "a-b") for p in (17, 19, 23, 24, 31)), (19, "a/b"), (29, "a/b")]
