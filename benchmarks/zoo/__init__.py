@@ -49,9 +49,8 @@ def more_transformers(seed: int, cache: Path) -> Iterator[Specimen]:
 def wave_fed(seed: int, cache: Path) -> Iterator[Specimen]:
     """Fitted to the whole table from an embedding of waves."""
     tasks = [*sums(19, 23), *((p, "a-b") for p in (17, 19, 23, 24))]
-    yield from deep.specimens(
-        tasks, {"wave-fed deep MLP": (0, 20), "wave-fed transformer": (0, 20)}, seed + 23_000, cache
-    )
+    counts = {"wave-fed deep MLP": (0, 20), "wave-fed transformer": (0, 20), "wave-fed fused transformer": (0, 12)}
+    yield from deep.specimens(tasks, counts, seed + 23_000, cache)
 
 
 def groups(cache: Path, half: int) -> Iterator[Specimen]:

@@ -83,9 +83,9 @@ def draw(tasks: list[tuple[int, str]], family: str, whole_table: bool, seed: int
     def pick(*choices):
         return choices[rng.integers(len(choices))]
 
-    depth = pick(1, 2, 2, 3) if family.endswith("deep MLP") else 1 if family == "fused transformer" else pick(1, 1, 2)
-    gated = ("swiglu", "bilinear") if family != "fused transformer" and depth == 1 else ()
-    activation = pick("relu", "relu", "gelu", *(() if family == "fused transformer" else ("silu", "leaky")), *gated)
+    depth = pick(1, 2, 2, 3) if family.endswith("deep MLP") else 1 if "fused" in family else pick(1, 1, 2)
+    gated = ("swiglu", "bilinear") if "fused" not in family and depth == 1 else ()
+    activation = pick("relu", "relu", "gelu", *(() if "fused" in family else ("silu", "leaky")), *gated)
     if whole_table:
         recipe = 1.0, pick(2e-3, 3e-3, 5e-3), pick(0.0, 0.0, 0.01, 0.1), 800
     elif family == "deep MLP":
@@ -114,5 +114,5 @@ def specimens(
         if good is not None:
             kind = "unfinished" if not found["right"] else "grokked" if good else "fitted to the table"
             options = {"p": plan.p, "op": plan.op, "inputs": "a b"}
-            label = f"{family.removeprefix('fused ').removeprefix('wide ')}, {kind}"
+            label = f"{family.replace('fused ', '').replace('wide ', '')}, {kind}"
             yield Specimen(label, good, found["right"], f"{plan}, {found['steps']} steps", model, options)

@@ -1,10 +1,13 @@
-"""Does the model use the task's waves? `benchmarks/calibration.py` sets the default limits."""
+"""Does the model use the task's waves?"""
+
+from dataclasses import replace
 
 import numpy as np
 
 from grokcheck.algebra.frame import Frame
 from grokcheck.checks.catalogue import SHARE, Check, Finding
 from grokcheck.checks.injection import on_views
+from grokcheck.checks.standards import MOST_KEYS, Standard, by_default
 from grokcheck.metrics.weights import invariant_share
 from grokcheck.models.model import TwoLayer
 from grokcheck.networks.waves import Waves
@@ -14,70 +17,68 @@ from grokcheck.views.mechanism import Mechanism
 from grokcheck.views.subject import Embedding, Missing, Subject
 
 CHECKS: list[Check] = []
-# Shares of the way from the purity of random weights to 1.
-CLEARLY_PURE, PERHAPS_PURE = 0.76, 0.4
-ALONE = 0.65  # the accuracy that the pure neurons must reach alone, where purity is between the two
-SUFFICIENT = 0.7
+PERHAPS_PURE = 0.4  # of the way from the purity of random weights to 1
+ALONE = 0.65  # the accuracy that the purest neurons must reach alone, from there up to the limit
 NECESSARY_ABOVE_CHANCE = 0.6  # of the way from guessing to being right
-POINTING = 0.15  # and how far what the waves add must get by itself
 FREQUENCY_MATCH = 0.55
 PHASE_LOCK = 0.55
 EMBEDDING_SHARE = 0.3
 SHUFFLES = 199
-MOST_KEYS = 0.67  # of all the components, for what attention takes in to count as structured
 
 
 @on_views(CHECKS, "fourier.purity", bounds=SHARE, evidence=Evidence.SAMPLED, slack=0.1)
-def purity(mechanism: Mechanism, limit: float | None) -> Finding:
+def purity(mechanism: Mechanism, subject: Subject, limit: float | None) -> Finding:
     """Each neuron of the leading layer takes in one wave: the share of its input's variance at its best frequency.
 
     Why: lookup tables and memorisers are right on every pair too. Neurons count by their importance, so dead ones and
-    decoys do not. The default limit lies 76% of the way from the purity of random weights to 1. From 40% up, a
-    network without weight decay and a memoriser look alike, so the purest neurons are tried alone, and must get
-    65% right. Where attention and no neuron combines the operands, its inputs must lie in the key frequencies.
+    decoys do not. The default limit lies 76% of the way from the purity of random weights to 1. With attention it lies
+    at 84%, or at 57% if the embedding and the logits are plainly waves. From 40% up, a network without weight decay
+    and a memoriser look alike, so it also passes if its purest neurons alone get 65% right. Where attention and no
+    neuron combines the operands, its inputs must lie in the key frequencies.
 
     Failure: the model does not compute with Fourier neurons.
     """
     if not mechanism.places:
         return _not_shown(mechanism)
-    value, what = mechanism.purity, "purity" if mechanism.layers else "share of the key components"
-    applied = mechanism.above_noise(CLEARLY_PURE) if limit is None else limit
-    holds, note = value >= applied, ""
-    if not mechanism.layers and mechanism.noise > MOST_KEYS:
-        holds, note = False, "\nnot shown: with so many key components, noise would do too"
-    elif limit is None and mechanism.layers and mechanism.above_noise(PERHAPS_PURE) <= value < applied:
-        alone = mechanism.pure_neurons_alone(ALONE)
-        holds, note = alone.accuracy >= ALONE, f"\nits purest neurons alone get {alone.accuracy:.1%} right"
-        note += (
-            f", so the lower limit applies (it takes {ALONE:.0%})"
-            if holds
-            else f", and a lower limit takes {ALONE:.0%}"
-        )
-        applied = mechanism.above_noise(PERHAPS_PURE) if holds else applied
-    message = f"{what} {value:.3f} in {mechanism.where} (limit: {applied:.3f}; noise gives {mechanism.noise:.3f})"
-    return Finding(holds, value, message + note, mechanism.where, applied)
+    if limit is not None:
+        return _purity(mechanism, limit)
+    found = by_default(lambda standard: _purity(mechanism, mechanism.above_noise(standard.purity)), mechanism, subject)
+    if found.status or not mechanism.layers or not mechanism.purity >= mechanism.above_noise(PERHAPS_PURE):
+        return found
+    alone = mechanism.pure_neurons_alone(ALONE).accuracy
+    note = f"\nits purest neurons alone get {alone:.1%} right"
+    if alone < ALONE:
+        return replace(found, message=f"{found.message}{note}, and a lower limit takes {ALONE:.0%}")
+    found = _purity(mechanism, mechanism.above_noise(PERHAPS_PURE))
+    return replace(found, message=f"{found.message}{note}, so the lower limit applies (it takes {ALONE:.0%})")
 
 
-@on_views(CHECKS, "fourier.sufficient", limit=SUFFICIENT, bounds=SHARE, evidence=Evidence.SAMPLED, slack=0.1)
-def sufficient(mechanism: Mechanism, limit: float) -> Finding:
+@on_views(CHECKS, "fourier.sufficient", bounds=SHARE, evidence=Evidence.SAMPLED, slack=0.1)
+def sufficient(mechanism: Mechanism, subject: Subject, limit: float | None) -> Finding:
     """The accuracy when each neuron of the leading layer gets only its best frequency's waves.
 
-    Why: a memoriser's answers rest on what is left over.
+    Why: a memoriser's answers rest on what is left over. The default limit is 70%, or 45% for a model with attention
+    whose embedding and logits are plainly waves.
 
     Failure: the waves are not enough to give the answers.
     """
     if not mechanism.places:
         return _not_shown(mechanism)
-    trial = mechanism.only_waves.accuracy(limit)
-    return _trial(trial, trial.accuracy >= limit, "only the waves kept", f"at least {limit:.0%}", limit)
+
+    def against(least: float) -> Finding:
+        trial = mechanism.only_waves.accuracy(least)
+        return _trial(trial, trial.accuracy >= least, "only the waves kept", f"at least {least:.0%}", least)
+
+    return by_default(lambda x: against(x.sufficient), mechanism, subject) if limit is None else against(limit)
 
 
 @on_views(CHECKS, "fourier.necessary", bounds=SHARE, evidence=Evidence.SAMPLED)
-def necessary(mechanism: Mechanism, frame: Frame, limit: float | None) -> Finding:
+def necessary(mechanism: Mechanism, subject: Subject, frame: Frame, limit: float | None) -> Finding:
     """The accuracy when each neuron of the leading layer loses its best frequency's waves.
 
     Why: waves that the model can do without are decoration. The default limit lies 60% of the way from guessing to 1.
-    What they add to the logits must also point to the answer more often than chance, since a table can cancel a decoy.
+    What they add to the logits must also point to the answer by itself, since a table can cancel a decoy, or finish
+    what a coarse wave began.
 
     Failure: something other than the waves gives the answers.
     """
@@ -86,12 +87,17 @@ def necessary(mechanism: Mechanism, frame: Frame, limit: float | None) -> Findin
     chance = 1 / frame.group.order
     limit = chance + NECESSARY_ABOVE_CHANCE * (1 - chance) if limit is None else limit
     trial = mechanism.without_waves.accuracy(limit)
-    pointing = chance + POINTING * (1 - chance)
-    lost_answers = trial.accuracy <= limit and mechanism.bench.is_mostly_right
-    if lost_answers and (own := mechanism.without_waves.accuracy_of_change(pointing).accuracy) < pointing:
-        message = f"what the waves add to the logits is right on only {own:.1%}, so something else cancels it"
-        return Finding(False, trial.accuracy, message, None, limit)
-    return _trial(trial, trial.accuracy <= limit, "the waves taken out", f"at most {limit:.0%}", limit)
+    found = _trial(trial, trial.accuracy <= limit, "the waves taken out", f"at most {limit:.0%}", limit)
+    if not found.status or not mechanism.bench.is_mostly_right:
+        return found
+
+    def pointing(standard: Standard) -> Finding:
+        least = chance + standard.pointing * (1 - chance)
+        own = mechanism.without_waves.accuracy_of_change(least).accuracy
+        note = f"\n{'and' if own >= least else 'but'} what they add to the logits is right on {own:.1%}"
+        return replace(found, status=own >= least, message=f"{found.message}{note} (limit: at least {least:.0%})")
+
+    return by_default(pointing, mechanism, subject)
 
 
 @on_views(CHECKS, "fourier.frequency-match", limit=FREQUENCY_MATCH, bounds=SHARE, slack=0.1)
@@ -143,6 +149,15 @@ def embedding(embedded: Embedding, subject: Subject, limit: float) -> Finding:
     if subject.model.sites is not None and limit == EMBEDDING_SHARE:
         return Finding(Status.SKIP, value, f"{message}\nno clear periodic structure; the layers decide")
     return Finding(False, value, f"{message}\nnot shown: there is no clear periodic structure")
+
+
+def _purity(mechanism: Mechanism, limit: float) -> Finding:
+    value, what = mechanism.purity, "purity" if mechanism.layers else "share of the key components"
+    message = f"{what} {value:.3f} in {mechanism.where} (limit: {limit:.3f}; noise gives {mechanism.noise:.3f})"
+    if not mechanism.layers and mechanism.noise > MOST_KEYS:
+        message += "\nnot shown: with so many key components, noise would do too"
+        return Finding(False, value, message, mechanism.where, limit)
+    return Finding(value >= limit, value, message, mechanism.where, limit)
 
 
 def _not_shown(mechanism: Mechanism) -> Finding:

@@ -78,6 +78,7 @@ class Model(ABC):
     on: Backend = NUMPY  # where `sweep` leaves its logits, and where a certificate is worked out
     sites: tuple[Site, ...] | None = None  # in the order in which they are computed; None if they cannot be seen
     lookups: Sequence[str] = ()  # where a table is indexed by several operands at once
+    attends = False  # whether attention is seen to combine the operands
     repeats = 192  # inputs that a user's code is asked again, after the pass
     gives_probabilities = False
     epsilon: float | None = None  # the precision of a user's code, which may turn out random or batch-dependent

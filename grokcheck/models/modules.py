@@ -40,6 +40,7 @@ class Module(Model):
             self._traced = self._reaching_the_answer(graph.batch)
         self.on = backend_beside(self.caller.device, options.device)
         self.sites = tuple(traced.site for traced in self._traced)
+        self.attends = any(layer.key in x.entries for layer in self._attention for x in self._traced if x.exit is None)
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:

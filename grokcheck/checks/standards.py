@@ -1,0 +1,83 @@
+"""The default limits of the mechanism checks, which `benchmarks/calibration.py` measures.
+
+Attention multiplies waves together before any neuron sees them. So a sound transformer's neurons can be far less pure
+than a memoriser's, and what tells the two apart is whether waves go into the model and come out of it.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from grokcheck.checks.catalogue import Finding
+from grokcheck.metrics.weights import invariant_share
+from grokcheck.views.logits import Logits
+from grokcheck.views.mechanism import Mechanism
+from grokcheck.views.subject import Missing, Subject
+
+
+@dataclass(frozen=True)
+class Standard:
+    purity: float  # as a share of the way from that of random weights to 1
+    sufficient: float  # the accuracy with only the waves
+    pointing: float  # the accuracy of what the waves add, as a share of the way from guessing to 1
+    reason: str = ""  # why it applies, where it is not the first one tried
+
+
+NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.35)
+WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.45)
+WAVES_AT_BOTH_ENDS = Standard(purity=0.57, sufficient=0.45, pointing=0.15)
+ENDS = 0.5  # the score that earns those lower limits
+MOST_KEYS = 0.67  # of all the components; with more key ones, noise would lie in them too
+SWAPPED = 2048  # inputs
+
+
+@dataclass(frozen=True)
+class Ends:
+    """How plainly waves go into a model, and come out of it."""
+
+    periodic: float  # the embedding's periodic share
+    explained: float  # the share of the logits' variance in the formula
+    steady: float  # the accuracy when each input gets another's deviation from its answer's mean logits
+
+    @property
+    def score(self) -> float:
+        """Steadiness counts twice: it alone shows a memoriser that reads fine detail off a single circle."""
+        return self.periodic * self.explained * self.steady**2
+
+    def __str__(self) -> str:
+        return f"its embedding is {self.periodic:.0%} periodic and its logits are {self.explained:.0%} waves"
+
+
+def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subject: Subject) -> Finding:
+    """The finding under the first standard that the model meets, or else under the last that it may."""
+    for standard in _standards(mechanism, subject):
+        if (found := judge(standard)).status:
+            break
+    return replace(found, message=found.message + standard.reason)
+
+
+def _standards(mechanism: Mechanism, subject: Subject) -> Iterator[Standard]:
+    """The strictest first. The second is worked out only when it is asked for."""
+    attends = subject.model.attends
+    yield WITH_MIXING if attends or not mechanism.layers else NEURONS_ALONE
+    if attends and mechanism.bench.is_mostly_right and (found := ends(subject)) and found.score >= ENDS:
+        yield replace(WAVES_AT_BOTH_ENDS, reason=f"\n{found}, so the lower limit applies")
+
+
+def ends(subject: Subject) -> Ends | None:
+    embedding, logits = subject.periodic_embedding, subject.logits
+    if isinstance(embedding, Missing) or isinstance(logits, Missing) or not np.isfinite(embedding.rows).all():
+        return None
+    group = logits.frame.group
+    if group.sizes[logits.keys].sum() > MOST_KEYS * (group.order - 1):
+        return None
+    return Ends(invariant_share(embedding.rows, group, 0)[0], float(logits.shares.sum()), _steadiness(logits))
+
+
+def _steadiness(logits: Logits) -> float:
+    rng = np.random.default_rng(0)
+    receivers, givers = rng.integers(len(logits.kept), size=(2, SWAPPED))
+    deviations = logits.kept[givers] - logits.by_answer[logits.kept_answers[givers]]
+    answers = logits.kept_answers[receivers]
+    return float(np.mean((logits.by_answer[answers] + deviations).argmax(axis=1) == answers))
