@@ -12,6 +12,7 @@ from grokcheck.models.loading import load_model
 from grokcheck.options import ModelOptions
 
 ROOT = Path(__file__).resolve().parents[1]
+WAVES = {"fourier.purity", "fourier.sufficient", "fourier.necessary"}
 
 
 def public_folder(checkout):

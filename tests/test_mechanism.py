@@ -9,13 +9,12 @@ import torch.nn.functional as F
 from torch import nn
 
 import grokcheck
-from benchmarks.zoo import deep, handmade
+from benchmarks.zoo import handmade
 from grokcheck import InputError, check
 from grokcheck.algebra.task import Task
-from tests.helpers import Function, circles, failed, perfect
+from tests.helpers import WAVES, Function, failed, perfect
 
 P = 13
-WAVES = {"fourier.purity", "fourier.sufficient", "fourier.necessary"}
 
 
 def sites(module, inputs="a b", kind="neurons"):
@@ -194,110 +193,12 @@ def test_logits_outside_the_domain_are_not_explained():
     assert sorted(grokcheck.explain(logits, p=P, domain=domain).key_frequencies) == [2, 3]
 
 
-def test_a_layer_of_waves_that_is_shown_beside_a_table_earns_nothing():
-    table, waves = (outside_torch(x) for x in (handmade.lookup_table(P), grokcheck.construct(P, exact=True).to_mlp()))
-    hidden = lambda a, b: {"waves": waves["hidden"](a, b)["layer"], **table["hidden"](a, b)}  # noqa: E731
-    assert "fourier.purity" in failed(check(**table | {"hidden": hidden}))
-
-
 def test_a_module_that_does_the_arithmetic_in_integers_shows_no_waves():
     module = Function(lambda m, x: F.one_hot(x.sum(1) % P, P).float())
     report = check(module, p=P, inputs="a b")
     assert failed(report) == WAVES
     assert "waive fourier" in str(report).splitlines()[-2]
     assert check(module, p=P, inputs="a b", waive={"fourier": "it is the reference"})
-
-
-@pytest.mark.parametrize(
-    "recipe",
-    [{"activation": "relu", "steps": 100}, {"activation": "relu", "steps": 2000}, {"activation": "gelu", "steps": 800}],
-)
-def test_a_recipe_that_does_not_generalise_fails_on_the_whole_table(trained, recipe):
-    recipe = recipe | {"width": 256, "loss": "cross-entropy", "weight_decay": 0}
-    assert trained(train_fraction=0.9, **recipe).final["test_acc"] < 0.5
-    network = trained(train_fraction=1.0, **recipe).network
-    for model in (
-        network,
-        handmade.with_decoys(network),
-        handmade.with_a_faint_circuit(network, np.random.default_rng(0)),
-    ):
-        report = check(model, metrics=False)
-        assert "fourier.purity" in failed(report)
-        assert "accuracy.table" not in failed(report)
-
-
-@pytest.mark.parametrize("recipe", [{"weight_decay": 0}, {"optimizer": "sgd"}])
-def test_a_network_that_groks_without_weight_decay_passes_by_its_purest_neurons(trained, recipe):
-    report = check(trained(width=276, train_fraction=0.88, steps=1500, **recipe).network)
-    assert report, report
-    assert "its purest neurons alone" in report["fourier.purity"].message
-
-
-@pytest.mark.parametrize(("fraction", "decay", "passes"), [(0.8, 2.0, True), (1.0, 0.0, False)])
-def test_a_deep_network_passes_if_it_grokked(fraction, decay, passes):
-    plan = deep.Plan("deep MLP", 23, "a+b", 2, "relu", False, fraction, 1e-2 if passes else 3e-3, decay, 1000, 1.5, 0)
-    module, found = plan.build(), deep.train(plan)
-    module.load_state_dict(found["state"])
-    assert found["right"]
-    assert check(module, p=23, inputs="a b").passed == passes
-
-
-def test_a_transformer_that_memorises_in_its_attention_fails():
-    plan = deep.Plan("transformer", 19, "a+b", 2, "gelu", False, 1.0, 0.003, 0.1, 800, 1.5, 100_292)
-    run = deep.Training(plan, 1.0)
-    run.advance(250)
-    report = check(run.model, p=19, inputs="a b")
-    assert report["accuracy.table"].status == "pass"
-    assert failed(report) & WAVES
-
-
-def test_attention_that_multiplies_waves_is_judged_by_its_inputs():
-    def forward(m, x):
-        u, v = (m.table[x[:, i]].unflatten(1, (2, -1)).transpose(1, 2) for i in (0, 1))
-        outer = u[..., :, None] @ v[..., None, :]
-        return torch.cat([outer[..., 0, 0] - outer[..., 1, 1], outer[..., 0, 1] + outer[..., 1, 0]], 1) @ m.table.T
-
-    report = check(Function(forward, table=circles(23)), p=23, inputs="a b")
-    assert report, report
-    assert report["fourier.purity"].message.startswith("share of the key components 1.000 in matmul")
-
-
-def test_a_module_and_its_weights_get_one_verdict(trained):
-    network = trained(activation="relu", loss="cross-entropy", steps=1500).network
-    module = Function(lambda m, x: (x @ m.w.T).relu() @ m.u.T, w=network.w_in, u=network.w_out)
-    ours, theirs = check(network), check(module, p=23, inputs="one-hot")
-    assert [theirs[id].value for id in sorted(WAVES)] == pytest.approx(
-        [ours[id].value for id in sorted(WAVES)], abs=1e-4
-    )
-
-
-def outside_torch(network):
-    first, second = network.operands()
-    return {"model": network.at, "hidden": lambda a, b: {"layer": first[a] + second[b]}, "p": network.p}
-
-
-def test_a_model_outside_torch_hands_over_hidden(grokked):
-    report = check(**outside_torch(grokked.network))
-    assert [report[id].status for id in WAVES] == ["pass"] * 3
-    assert report["fourier.purity"].value == pytest.approx(check(grokked)["fourier.purity"].value, abs=0.01)
-    for network in (handmade.lookup_table(P), handmade.with_decoys(handmade.lookup_table(P))):
-        assert failed(check(**outside_torch(network))) >= {"fourier.purity", "fourier.necessary"}
-
-
-@pytest.mark.parametrize(
-    ("hidden", "message"),
-    [
-        (lambda a, b: np.ones((len(a), 3)), "must return"),
-        (lambda a, b: {}, "must return"),
-        (lambda a, b: {"x": np.ones((3, 3))}, "a row for each"),
-        (lambda a, b: {"x": np.ones((len(a), 3, 3))}, "2 axes"),
-        (lambda a, b: {"x": np.random.default_rng().random((len(a), 3))}, "batch to batch"),
-        (lambda a, b: exit(0), "SystemExit"),
-    ],
-)
-def test_a_misused_hidden(hidden, message):
-    with pytest.raises(InputError, match=message):
-        check(lambda a, b: perfect(P)[a, b], p=P, hidden=hidden)
 
 
 def answers(report):

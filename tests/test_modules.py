@@ -11,6 +11,7 @@ from torch import nn
 
 from benchmarks.zoo import handmade as zoo
 from grokcheck import InputError, check, construct
+from grokcheck.models.probing import Caller
 from tests.helpers import Function, circles, failed, perfect
 
 P = 7
@@ -259,3 +260,23 @@ def test_a_nan_in_a_module_fails():
     assert failed(check(module, p=P, inputs="one-hot")) == {"weights.finite"}
     module.w.data[0, 0] = np.nan
     assert check(module, p=P, inputs="one-hot").exit_status == 1
+
+
+LOOK_UPS = {
+    "embedding": lambda m, x: nn.functional.embedding(x, m.table).sum(1),
+    "embedding_bag": lambda m, x: nn.functional.embedding_bag(x, m.table),
+    "rows": lambda m, x: m.table[x].sum(1),
+    "columns": lambda m, x: m.table.T[:, x].sum(2).T,
+    "index_select": lambda m, x: m.table.index_select(0, x.flatten()).unflatten(0, x.shape).sum(1),
+    "one-hots": lambda m, x: torch.zeros(len(x), len(m.table)).scatter_(1, x, 1.0) @ m.table,
+}
+
+
+@pytest.mark.parametrize("name", LOOK_UPS)
+def test_off_the_cpu_a_token_past_the_embedding_is_caught_before_it_is_read(name, monkeypatch):
+    module = Function(LOOK_UPS[name], table=np.random.default_rng(0).random((7, 7)))
+    unguarded = check(module, p=7, inputs="a b")
+    monkeypatch.setattr(Caller, "guarded", True)
+    assert check(module, p=7, inputs="a b").results == unguarded.results
+    with pytest.raises(InputError, match=r"ids \d to 7 index a table of 7 rows"):
+        check(module, p=7, inputs="a b p")

@@ -21,6 +21,7 @@ from grokcheck.following.snapshots import NO_STEP, Problem, Snapshot, find, swap
 from grokcheck.models.binding import Bound, bind
 from grokcheck.options import ModelOptions, takes
 from grokcheck.reports.timeline import Timeline
+from grokcheck.support import files
 from grokcheck.support.progress import track
 from grokcheck.training.executors import as_executor
 from grokcheck.views.logits import Logits
@@ -45,7 +46,7 @@ def follow(snapshots: Any, *, executor: Any = None, progress: bool = True, **opt
         del measurement
         if executor is None:
             outcomes += track(_each(bound, waiting, given, focus), len(waiting), "Following", show=progress)
-        strays = list(_each(bound, [Snapshot(0, str(path), path) for path in unplaced], given, focus))
+        strays = list(_each(bound, [Snapshot(0, files.name_of(path), path) for path in unplaced], given, focus))
     if executor is not None and waiting:
         outcomes += _in_parallel(executor, last, waiting, given, focus, progress)
     readings = sorted((x for x in outcomes if isinstance(x, Reading)), key=lambda reading: reading.step)
@@ -62,7 +63,7 @@ def _left_out(strays: Mapping[Path, Reading | Problem], readings: Sequence[Readi
             if not stray.reason.startswith("no weights"):
                 yield replace(stray, step=None)
         elif not np.isclose(losses, stray.scalars["loss"], rtol=1e-9, atol=0).any():
-            yield Problem(str(path), NO_STEP)
+            yield Problem(files.name_of(path), NO_STEP)
 
 
 def _last_live(

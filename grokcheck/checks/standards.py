@@ -27,7 +27,8 @@ class Standard:
 NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.35)
 WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.45)
 WAVES_AT_BOTH_ENDS = Standard(purity=0.57, sufficient=0.45, pointing=0.15)
-ENDS = 0.5  # the score that earns those lower limits
+ADDITIVE = 0.98  # where neurons take in less than this as a sum of a term an operand, something has mixed them
+ENDS = 0.5  # the score that earns the lower limits
 MOST_KEYS = 0.67  # of all the components; with more key ones, noise would lie in them too
 SWAPPED = 2048  # inputs
 
@@ -60,7 +61,8 @@ def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subje
 def _standards(mechanism: Mechanism, subject: Subject) -> Iterator[Standard]:
     """The strictest first. The second is worked out only when it is asked for."""
     attends = subject.model.attends
-    yield WITH_MIXING if attends or not mechanism.layers else NEURONS_ALONE
+    is_mixed = attends or not mechanism.layers or any(layer.additive < ADDITIVE for layer in mechanism.layers)
+    yield WITH_MIXING if is_mixed else NEURONS_ALONE
     if attends and mechanism.bench.is_mostly_right and (found := ends(subject)) and found.score >= ENDS:
         yield replace(WAVES_AT_BOTH_ENDS, reason=f"\n{found}, so the lower limit applies")
 

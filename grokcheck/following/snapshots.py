@@ -56,7 +56,7 @@ def find(given: Any) -> tuple[list[Snapshot], list[Path]]:
         found = [Snapshot(step, f"{paths[0]}: {x.snapshot}", x) for step, x in read_series(paths[0])]
     else:
         steps, unplaced = steps_of(paths)
-        found = [Snapshot(step, str(path), path) for path, step in steps.items()]
+        found = [Snapshot(step, files.name_of(path), path) for path, step in steps.items()]
     if unplaced and not found:
         raise InputError(f"{unplaced[0]}: {NO_STEP if unplaced[0].exists() else 'no such file; check the path'}")
     if not 0 < len(found) <= MAX_SNAPSHOTS:

@@ -17,6 +17,7 @@ from grokcheck.support.backends import NUMPY, Backend, Floats, Ints
 Values = NDArray[np.floating[Any]]  # (inputs, features) on the host, in the model's precision or wider
 BATCH = 1024  # inputs
 BATCH_VALUES = 2**23  # and fewer, where a site would have more values than this
+GPU_FACTOR = 8  # times both, to dwarf the cost of launching kernels and of waiting for them
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError
 from grokcheck.models.calls import words
 from grokcheck.models.isolation import borrowed
-from grokcheck.models.model import Edits, Model, Response, TwoLayer, Values
+from grokcheck.models.model import GPU_FACTOR, Edits, Model, Response, TwoLayer, Values
 from grokcheck.models.probing import ONE_HOTS, find_caller
 from grokcheck.models.tracing import attention, editing, embedding, recovery
 from grokcheck.models.tracing.embedding import Embedded
@@ -46,6 +46,10 @@ class Module(Model):
     def in_use(self) -> Iterator[None]:
         with borrowed(self.module), np.errstate(all="ignore"):
             yield
+
+    @property
+    def batch(self) -> int:
+        return super().batch * (1 if self.caller.device.type == "cpu" else GPU_FACTOR)
 
     def logits(self, inputs: Ints, edits: Edits | None = None) -> Values:
         if edits:

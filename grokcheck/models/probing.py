@@ -1,5 +1,6 @@
 """Finds how a module wants to be called, by its behaviour on a few inputs."""
 
+import contextlib
 import inspect
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from torch import Tensor
 from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError, integer, one_of
 from grokcheck.models.calls import PROBE, Numbering, logits_of, require_function, require_same, same_logits, tokens
+from grokcheck.models.indices import IndexGuard
 from grokcheck.options import ModelOptions
 from grokcheck.support.backends import Ints, host
 
@@ -32,6 +34,11 @@ class Caller:
     dtype: torch.dtype
     batch_axis: int = 0  # of the output
     position: int = -1
+
+    @property
+    def guarded(self) -> bool:
+        """Whether an index past a table's end must be caught before it is used."""
+        return self.device.type != "cpu"
 
     @property
     def p(self) -> int:
@@ -71,7 +78,8 @@ class Caller:
 
     def raw(self, arguments: list[Tensor]) -> Tensor:
         try:
-            output = logits_of(self.module(*arguments))
+            with IndexGuard() if self.guarded else contextlib.nullcontext():  # type: ignore[no-untyped-call]
+                output = logits_of(self.module(*arguments))
         except (Exception, SystemExit) as error:
             fed = f"{self.inputs!r} as {tuple(arguments[0].shape)}"
             raise InputError(f"fed {fed}, it raised {type(error).__name__}: {error}") from error
@@ -108,7 +116,6 @@ def find_caller(module: torch.nn.Module, task: Task, options: ModelOptions) -> C
     elif inputs.startswith("one-hot"):
         ways = [replace(base, inputs=one_of("inputs", inputs, ("one-hot", *ONE_HOTS)))]
     else:
-        _require_known_tokens(module, tokens(inputs, task.p, numbering.ids[:, None].repeat(task.operands, 1)))
         ways = [base] if options.sequence_first is not None else [base, replace(base, sequence_first=True)]
 
     working, problems = [], []
@@ -125,13 +132,6 @@ def find_caller(module: torch.nn.Module, task: Task, options: ModelOptions) -> C
     if not all(same_logits(answers, other, caller.epsilon) for _, other in working[1:]):
         raise InputError(f"the module takes several forms of one-hot; choose from {[w.inputs for w, _ in working]}")
     return _with_answer(caller, options, answers, task.labels(*probe.T), task.operands)
-
-
-def _require_known_tokens(module: torch.nn.Module, ids: Ints) -> None:
-    """On a GPU, an index past the embedding would end the user's CUDA context, so it is never fed."""
-    sizes = [part.num_embeddings for part in module.modules() if isinstance(part, torch.nn.Embedding)]
-    if sizes and any(x.is_cuda for x in module.parameters()) and not 0 <= ids.min() <= ids.max() < max(sizes):
-        raise InputError(f"inputs has token ids {ids.min()} to {ids.max()}, but the embedding has {max(sizes)} rows")
 
 
 def _tried(caller: Caller, probe: Ints) -> tuple[Caller, NDArray[Any]]:

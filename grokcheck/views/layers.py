@@ -63,6 +63,11 @@ class Layer:
         return self.mean(self.waves.share_in(self.waves.frame.forms[-1]))
 
     @property
+    def additive(self) -> float:
+        """The share of its inputs' variance that is a sum of one term an operand."""
+        return self.mean(self.waves.additive)
+
+    @property
     def read_out(self) -> Floats:
         """(order, d): the mean gradient of the right logit at each neuron, by answer. In a last layer, its weights."""
         slope, order = np.nan_to_num(self.response.slope), self.waves.frame.group.order

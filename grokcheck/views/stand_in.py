@@ -77,8 +77,7 @@ class StandIn:
 def _is_table(read_out: _ReadOut, waves: Waves) -> bool:
     """Whether it reads only impure neurons of a first layer, whose inputs are a sum of one term an operand."""
     read = read_out.weights.any(axis=1)
-    additive = sum(waves.share_in(form) for form in waves.frame.forms[: len(waves.frame.tokens)])
-    return bool(read.any() and (waves.purity[read] < IMPURE).all() and np.median(np.asarray(additive)[read]) > 0.99)
+    return bool(read.any() and (waves.purity[read] < IMPURE).all() and np.median(waves.additive[read]) > 0.99)
 
 
 def _best_read_out(before: Values, logits: Values, waves: Waves) -> _ReadOut:

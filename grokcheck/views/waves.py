@@ -60,9 +60,18 @@ class Waves:
         return self._shares([np.square(x.by_form.get(form, zero)).mean(axis=0) for x in self.inputs])
 
     @cached_property
+    def _by_operand(self) -> Floats:
+        return np.array([self.share_in(form) for form in self.frame.forms[: len(self.frame.tokens)]])
+
+    @property
+    def additive(self) -> Floats:
+        """The share of each neuron's variance that is a sum of one term an operand."""
+        return np.asarray(self._by_operand.sum(axis=0))
+
+    @cached_property
     def joint(self) -> Mask:
         """The neurons that vary with more than one operand. The others belong to the embedding."""
-        alone = np.max([self.share_in(form) for form in self.frame.forms[: len(self.frame.tokens)]], axis=0)
+        alone = self._by_operand.max(axis=0)
         return np.asarray((alone < 1 - ALONE) & np.any([x.variance > 0 for x in self.inputs], axis=0))
 
     def fit(self, components: Ints | None = None) -> "Fit":

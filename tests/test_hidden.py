@@ -1,0 +1,56 @@
+"""Models outside torch, which hand over their pre-activations."""
+
+import numpy as np
+import pytest
+
+import grokcheck
+from benchmarks.zoo import handmade
+from grokcheck import InputError, check
+from tests.helpers import WAVES, failed, perfect
+
+P = 13
+
+
+def outside_torch(network):
+    first, second = network.operands()
+    return {"model": network.at, "hidden": lambda a, b: {"layer": first[a] + second[b]}, "p": network.p}
+
+
+def test_a_model_outside_torch_hands_over_hidden(grokked):
+    report = check(**outside_torch(grokked.network))
+    assert [report[id].status for id in WAVES] == ["pass"] * 3
+    assert report["fourier.purity"].value == pytest.approx(check(grokked)["fourier.purity"].value, abs=0.01)
+    for network in (handmade.lookup_table(P), handmade.with_decoys(handmade.lookup_table(P))):
+        assert failed(check(**outside_torch(network))) >= {"fourier.purity", "fourier.necessary"}
+
+
+@pytest.mark.parametrize(
+    ("hidden", "message"),
+    [
+        (lambda a, b: np.ones((len(a), 3)), "must return"),
+        (lambda a, b: {}, "must return"),
+        (lambda a, b: {"x": np.ones((3, 3))}, "a row for each"),
+        (lambda a, b: {"x": np.ones((len(a), 3, 3))}, "2 axes"),
+        (lambda a, b: {"x": np.random.default_rng().random((len(a), 3))}, "batch to batch"),
+        (lambda a, b: exit(0), "SystemExit"),
+    ],
+)
+def test_a_misused_hidden(hidden, message):
+    with pytest.raises(InputError, match=message):
+        check(lambda a, b: perfect(P)[a, b], p=P, hidden=hidden)
+
+
+def test_decoys_earn_nothing_where_there_are_more_neurons_than_pairs(trained):
+    recipe = {"activation": "gelu", "loss": "cross-entropy", "weight_decay": 0, "train_fraction": 1.0}
+    memoriser = trained(p=11, width=256, steps=800, **recipe).network
+    disguised = handmade.with_a_faint_circuit(memoriser, np.random.default_rng(0))
+    for network in (memoriser, disguised, handmade.with_decoys(memoriser)):
+        report = check(**outside_torch(network))
+        assert report["accuracy.table"].status == "pass"
+        assert failed(report) & WAVES
+
+
+def test_a_layer_of_waves_that_is_shown_beside_a_table_earns_nothing():
+    table, waves = (outside_torch(x) for x in (handmade.lookup_table(P), grokcheck.construct(P, exact=True).to_mlp()))
+    hidden = lambda a, b: {"waves": waves["hidden"](a, b)["layer"], **table["hidden"](a, b)}  # noqa: E731
+    assert "fourier.purity" in failed(check(**table | {"hidden": hidden}))

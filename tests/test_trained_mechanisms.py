@@ -1,0 +1,115 @@
+"""The mechanism's limits pass trained models that generalise, and fail those that do not."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.zoo import deep, handmade
+from benchmarks.zoo.outside import behind_a_function
+from benchmarks.zoo.specimen import Specimen
+from grokcheck import check
+from tests.helpers import WAVES, Function, circles, failed
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [{"activation": "relu", "steps": 100}, {"activation": "relu", "steps": 2000}, {"activation": "gelu", "steps": 800}],
+)
+def test_a_recipe_that_does_not_generalise_fails_on_the_whole_table(trained, recipe):
+    recipe = recipe | {"width": 256, "loss": "cross-entropy", "weight_decay": 0}
+    assert trained(train_fraction=0.9, **recipe).final["test_acc"] < 0.5
+    network = trained(train_fraction=1.0, **recipe).network
+    for model in (
+        network,
+        handmade.with_decoys(network),
+        handmade.with_a_faint_circuit(network, np.random.default_rng(0)),
+    ):
+        report = check(model, metrics=False)
+        assert "fourier.purity" in failed(report)
+        assert "accuracy.table" not in failed(report)
+
+
+@pytest.mark.parametrize("recipe", [{"weight_decay": 0}, {"optimizer": "sgd"}])
+def test_a_network_that_groks_without_weight_decay_passes_by_its_purest_neurons(trained, recipe):
+    report = check(trained(width=276, train_fraction=0.88, steps=1500, **recipe).network)
+    assert report, report
+    assert "its purest neurons alone" in report["fourier.purity"].message
+
+
+@pytest.mark.parametrize(("fraction", "decay", "passes"), [(0.8, 2.0, True), (1.0, 0.0, False)])
+def test_a_deep_network_passes_if_it_grokked(fraction, decay, passes):
+    plan = deep.Plan("deep MLP", 23, "a+b", 2, "relu", False, fraction, 1e-2 if passes else 3e-3, decay, 1000, 1.5, 0)
+    module, found = plan.build(), deep.train(plan)
+    module.load_state_dict(found["state"])
+    assert found["right"]
+    assert check(module, p=23, inputs="a b").passed == passes
+
+
+MEMORISERS = {
+    "in its attention": (deep.Plan("transformer", 19, "a+b", 2, "gelu", False, 1.0, 3e-3, 0.1, 0, 0, 100_292), 250),
+    "with fairly pure neurons": (deep.Plan("transformer", 31, "a-b", 1, "leaky", True, 1.0, 5e-3, 0, 0, 0, 22017), 150),
+    "from waves": (deep.Plan("wave-fed transformer", 23, "a-b", 2, "gelu", False, 1.0, 3e-3, 0, 0, 0, 23034), 200),
+}
+
+
+@pytest.mark.parametrize("name", MEMORISERS)
+def test_a_transformer_that_memorises_fails(name):
+    """Each meets the limits that neurons alone are held to, or nearly."""
+    plan, steps = MEMORISERS[name]
+    run = deep.Training(plan, 1.0)
+    run.advance(steps)
+    specimen = Specimen("", False, True, name, run.model, {"p": plan.p, "op": plan.op, "inputs": "a b"})
+    for form in (specimen, behind_a_function(specimen)):
+        assert failed(check(form.model, metrics=False, **form.options)) & WAVES
+
+
+def two_frequencies_a_neuron(attention, noise=0.0):
+    """Each neuron also takes in a second frequency, which cancels with that of two others, so the logits are clean."""
+    p, keys, rng = 23, np.array([1, 3, 4, 8, 10]), np.random.default_rng(0)
+    own, other = np.eye(10)[np.r_[0:10]], 0.7 * np.eye(10)[np.r_[1:5, 0, 6:10, 5]]
+    cosines, sines = own[:5], own[5:]
+    units = np.vstack([cosines, sines, (cosines + sines) / 2**0.5, (cosines - sines) / 2**0.5])
+    out = np.vstack([cosines, -cosines, sines, -sines]) @ circles(p, keys).T
+    extra = np.vstack([other[:5], other[:5], other[5:], other[5:]])
+    table = np.hstack([circles(p, keys), noise * rng.standard_normal((p, 10))])
+
+    def forward(m, x):
+        rows = m.table[x]
+        weights = (0.02 * rows[..., 0]).softmax(1) if attention else torch.full(x.shape, 0.5)
+        return ((weights[..., None] * rows).sum(1)[:, :10] @ m.w.T).square() @ m.u
+
+    return Function(forward, table=table, w=np.vstack([units + extra, units - extra]), u=np.vstack([out, out]))
+
+
+def test_impure_neurons_pass_only_behind_attention_and_between_waves():
+    report = check(two_frequencies_a_neuron(attention=True), p=23, inputs="a b")
+    assert report["accuracy.table"].status == "pass"
+    assert (report["fourier.purity"].status, report["fourier.purity"].value) == ("pass", pytest.approx(0.7, abs=0.05))
+    assert "its embedding is 100% periodic" in report["fourier.purity"].message
+    for module in (two_frequencies_a_neuron(attention=False), two_frequencies_a_neuron(attention=True, noise=1.5)):
+        assert "fourier.purity" in failed(check(module, p=23, inputs="a b"))
+
+
+def test_a_limit_that_the_user_gives_is_never_lowered():
+    report = check(two_frequencies_a_neuron(attention=True), p=23, inputs="a b", limits={"fourier.purity": 0.8})
+    assert (report["fourier.purity"].status, report["fourier.purity"].limit) == ("fail", 0.8)
+
+
+def test_attention_that_multiplies_waves_is_judged_by_its_inputs():
+    def forward(m, x):
+        u, v = (m.table[x[:, i]].unflatten(1, (2, -1)).transpose(1, 2) for i in (0, 1))
+        outer = u[..., :, None] @ v[..., None, :]
+        return torch.cat([outer[..., 0, 0] - outer[..., 1, 1], outer[..., 0, 1] + outer[..., 1, 0]], 1) @ m.table.T
+
+    report = check(Function(forward, table=circles(23)), p=23, inputs="a b")
+    assert report, report
+    assert report["fourier.purity"].message.startswith("share of the key components 1.000 in matmul")
+
+
+def test_a_module_and_its_weights_get_one_verdict(trained):
+    network = trained(activation="relu", loss="cross-entropy", steps=1500).network
+    module = Function(lambda m, x: (x @ m.w.T).relu() @ m.u.T, w=network.w_in, u=network.w_out)
+    ours, theirs = check(network), check(module, p=23, inputs="one-hot")
+    assert [theirs[id].value for id in sorted(WAVES)] == pytest.approx(
+        [ours[id].value for id in sorted(WAVES)], abs=1e-4
+    )
