@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.zoo import deep, handmade, shallow
 from benchmarks.zoo.specimen import Specimen
 
-SEEDS_A_HALF = 100_000
+SEEDS_A_HALF = 200_000
 GROUPS = [(24, "S4"), (14, "D7"), (22, "D11"), (16, "Q16"), (24, "Z2xZ12"), (18, "Z3xS3"), (30, "D15"), (36, "S3xS3")]
 
 
@@ -31,7 +31,7 @@ def modular(cache: Path, half: int) -> Iterator[Specimen]:
     yield from wave_fed(seed, cache)
     tasks = [*sums(5, 7, 8, 11, 13, 17, 23, 24), (13, "a*b"), (17, "a-b")]
     yield from handmade.specimens(
-        [*sums(6, 9, 10, 12, 14, 19, 20, 29), (11, "a*b"), (15, "a-b")] if half else tasks, seed
+        [*sums(9, 14, 15, 16, 18, 21, 22, 25), (17, "a*b"), (12, "a-b")] if half else tasks, seed
     )
 
 
@@ -58,7 +58,9 @@ def groups(cache: Path, half: int) -> Iterator[Specimen]:
     yield from with_disguises(shallow.specimens([*GROUPS, (60, "A5")], seed, cache), seed)
     yield from deep.specimens(GROUPS, {"deep MLP": (30, 30)}, seed, cache)
     small = (
-        [(8, "Q8"), (10, "D5"), (12, "A4"), (24, "S4")] if half else [(6, "S3"), (8, "D4"), (12, "Q12"), (12, "Z2xZ6")]
+        [(14, "D7"), (16, "Q16"), (12, "D6"), (18, "Z3xS3")]
+        if half
+        else [(6, "S3"), (8, "D4"), (12, "Q12"), (12, "Z2xZ6")]
     )
     yield from handmade.specimens(small, seed)
 

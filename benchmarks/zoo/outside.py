@@ -6,9 +6,16 @@ import numpy as np
 import torch
 from torch import nn
 
+from benchmarks.zoo.handmade import Joining
 from benchmarks.zoo.specimen import Specimen
 from grokcheck import MLP
 from grokcheck.networks.activations import ACTIVATIONS
+
+
+def can_be_shown(specimen: Specimen) -> bool:
+    """`hidden` is taken on trust, so a table that has no pre-activations to hand over cannot be seen."""
+    parts = specimen.model.modules() if isinstance(specimen.model, nn.Module) else ()
+    return not any(isinstance(part, Joining) and part.way in ("index", "outer product") for part in parts)
 
 
 def behind_a_function(specimen: Specimen) -> Specimen:

@@ -4,7 +4,7 @@ Attention multiplies waves together before any neuron sees them. So a sound tran
 than a memoriser's, and what tells the two apart is whether waves go into the model and come out of it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +21,6 @@ class Standard:
     purity: float  # as a share of the way from that of random weights to 1
     sufficient: float  # the accuracy with only the waves
     pointing: float  # the accuracy of what the waves add, as a share of the way from guessing to 1
-    reason: str = ""  # why it applies, where it is not the first one tried
 
 
 NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.35)
@@ -51,20 +50,19 @@ class Ends:
 
 
 def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subject: Subject) -> Finding:
-    """The finding under the first standard that the model meets, or else under the last that it may."""
-    for standard in _standards(mechanism, subject):
-        if (found := judge(standard)).status:
-            break
-    return replace(found, message=found.message + standard.reason)
+    """The finding under the strictest standard; or, if it fails that and has earned them, under the lower limits."""
+    found = judge(strictest(mechanism, subject))
+    if found.status or not subject.model.attends or not mechanism.bench.is_mostly_right:
+        return found
+    if not (shown := ends(subject)) or shown.score < ENDS:
+        return found
+    found = judge(WAVES_AT_BOTH_ENDS)
+    return replace(found, message=f"{found.message}\n{shown}, so the lower limit applies")
 
 
-def _standards(mechanism: Mechanism, subject: Subject) -> Iterator[Standard]:
-    """The strictest first. The second is worked out only when it is asked for."""
-    attends = subject.model.attends
-    is_mixed = attends or not mechanism.layers or any(layer.additive < ADDITIVE for layer in mechanism.layers)
-    yield WITH_MIXING if is_mixed else NEURONS_ALONE
-    if attends and mechanism.bench.is_mostly_right and (found := ends(subject)) and found.score >= ENDS:
-        yield replace(WAVES_AT_BOTH_ENDS, reason=f"\n{found}, so the lower limit applies")
+def strictest(mechanism: Mechanism, subject: Subject) -> Standard:
+    is_additive = mechanism.layers and all(layer.additive >= ADDITIVE for layer in mechanism.layers)
+    return NEURONS_ALONE if is_additive and not subject.model.attends else WITH_MIXING
 
 
 def ends(subject: Subject) -> Ends | None:
