@@ -65,7 +65,7 @@ def gap(subject: Subject) -> float | None:
         )
 
     found = short_of(standards.strictest(mechanism, subject))
-    if subject.model.attends and (ends := standards.ends(subject)):
+    if standards.may_earn_lower_limits(mechanism, subject) and (ends := standards.ends(subject)):
         return min(found, max(standards.ENDS - ends.score, short_of(standards.WAVES_AT_BOTH_ENDS)))
     return found
 

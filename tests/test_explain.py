@@ -10,11 +10,12 @@ import torch.nn.functional as F
 from torch import nn
 
 import grokcheck
+from benchmarks.zoo import handmade
 from grokcheck import InputError, explain, figures, load_report, save_report
 from grokcheck.algebra.task import Task
 from grokcheck.reports import illustration
 from tests import public_models
-from tests.helpers import Function, perfect, waves
+from tests.helpers import Function, circles, perfect, waves
 
 
 @pytest.fixture(scope="module")
@@ -151,3 +152,14 @@ def test_what_cannot_be_explained_is_said(model, op, said):
     found = explain(model, op=op)
     assert said in " ".join(found.account().split())
     assert found._repr_html_()
+
+
+def test_a_model_that_fails_the_waves_is_read_as_neither_clock_nor_pizza():
+    fitted = handmade.on_one_circle(17, nn.LeakyReLU(), np.random.default_rng(0))
+    circle = circles(17, [1])
+    first = np.linalg.lstsq(np.kron(np.eye(2), circle), fitted[0].weight.detach().numpy().T)[0]
+    fitted[0].weight.data = torch.tensor(first.T).float()
+    module = nn.Sequential(nn.Embedding.from_pretrained(torch.tensor(circle).float()), nn.Flatten(), *fitted)
+    text = str(grokcheck.explain(module, p=17, inputs="a b"))
+    assert "neither is claimed" in " ".join(text.split())
+    assert "reads as" not in text

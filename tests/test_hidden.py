@@ -32,6 +32,7 @@ def test_a_model_outside_torch_hands_over_hidden(grokked):
         (lambda a, b: {"x": np.ones((3, 3))}, "a row for each"),
         (lambda a, b: {"x": np.ones((len(a), 3, 3))}, "2 axes"),
         (lambda a, b: {"x": np.random.default_rng().random((len(a), 3))}, "batch to batch"),
+        (lambda a, b: {"x": np.full((len(a), 3), np.nan)}, "holds NaN"),
         (lambda a, b: exit(0), "SystemExit"),
     ],
 )
@@ -54,3 +55,14 @@ def test_a_layer_of_waves_that_is_shown_beside_a_table_earns_nothing():
     table, waves = (outside_torch(x) for x in (handmade.lookup_table(P), grokcheck.construct(P, exact=True).to_mlp()))
     hidden = lambda a, b: {"waves": waves["hidden"](a, b)["layer"], **table["hidden"](a, b)}  # noqa: E731
     assert "fourier.purity" in failed(check(**table | {"hidden": hidden}))
+
+
+@pytest.mark.parametrize("order", [("waves", "table"), ("table", "waves")])
+def test_a_table_that_is_shown_after_its_activation_is_still_a_table(order):
+    unused = outside_torch(grokcheck.construct(P, exact=True).to_mlp())["hidden"]
+
+    def hidden(a, b):
+        layers = {"waves": unused(a, b)["layer"], "table": np.eye(P * P)[a * P + b]}
+        return {name: layers[name] for name in order}
+
+    assert failed(check(lambda a, b: perfect(P)[a, b], p=P, hidden=hidden)) >= WAVES

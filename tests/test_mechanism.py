@@ -12,7 +12,7 @@ import grokcheck
 from benchmarks.zoo import handmade
 from grokcheck import InputError, check
 from grokcheck.algebra.task import Task
-from tests.helpers import WAVES, Function, failed, perfect
+from tests.helpers import WAVES, Function, circles, failed, perfect, waves
 
 P = 13
 
@@ -173,6 +173,41 @@ def shifted(pairs):
 @pytest.mark.parametrize("activation", [F.relu, F.leaky_relu])
 def test_low_precision_does_not_hide_an_activation(activation):
     assert sites(analytic(activation).bfloat16(), "one-hot") == sites(analytic(activation), "one-hot") != []
+
+
+@pytest.mark.parametrize("activation", [nn.LeakyReLU(), nn.ELU()])
+def test_pure_neurons_that_are_fitted_to_the_table_fail(activation):
+    report = check(handmade.on_one_circle(17, activation, np.random.default_rng(0)), p=17, inputs="one-hot")
+    assert failed(report) == {"fourier.sufficient"}
+    assert "noise was added" in report["fourier.sufficient"].message
+
+
+def test_mixing_must_be_brought_the_waves_that_it_gives():
+    torch.manual_seed(0)
+    parts = {"circle": 3 * circles(P, [1]), "cell": nn.GRU(2, 600, batch_first=True), "out": nn.Identity()}
+    module = Function(lambda m, x: m.out(m.cell(m.circle[x])[0][:, -1]), **parts)
+    hidden = module(torch.tensor(np.argwhere(Task(P).domain))).detach().double().numpy()
+    module.out = handmade.linear(np.linalg.lstsq(hidden, waves(P, [1, 2, 3, 4]).reshape(-1, P), rcond=1e-6)[0].T)
+    report = check(module, p=P, inputs="a b")
+    assert failed(report) == WAVES
+    assert "not among those that its operands bring" in report["fourier.purity"].message
+
+
+def test_a_layer_whose_work_is_done_by_a_softmax_is_judged():
+    def solu(network):
+        def forward(m, x):
+            before = 0.1 * x @ m.w.T
+            return (before * before.softmax(1)) @ m.u.T
+
+        return Function(forward, w=np.vstack([network.w_in, -network.w_in]), u=np.tile(network.w_out, 2))
+
+    assert not failed(check(solu(grokcheck.construct(P, 40 * P).to_mlp()), p=P, inputs="one-hot")) & WAVES
+    assert "fourier.purity" in failed(check(solu(handmade.lookup_table(P)), p=P, inputs="one-hot"))
+
+
+def test_a_class_is_not_a_model():
+    with pytest.raises(InputError, match="Linear is a class"):
+        check(nn.Linear, p=P, inputs="a b")
 
 
 def test_a_module_made_in_inference_mode():

@@ -134,6 +134,18 @@ def keyed_by_waves(p: int) -> nn.Module:
     return nn.Sequential(linear(w_in / gap, 0.5 - 2 / gap), nn.ReLU(), linear(lookup_table(p).w_out))
 
 
+def on_one_circle(p: int, activation: nn.Module, rng: np.random.Generator) -> nn.Module:
+    """Random neurons that see one frequency of each operand, and so are pure, with the read-out fitted to the table."""
+    angles = 2 * np.pi * np.arange(p) / p
+    circle = np.stack([np.cos(angles), np.sin(angles)])
+    w_in = np.hstack([rng.uniform(-1, 1, (3 * p * p, 2)) @ circle for _ in range(2)])
+    first = linear(w_in)
+    first.bias.data = torch.tensor(rng.uniform(-1, 1, len(w_in))).float()
+    hidden = activation(first(torch.eye(p)[np.argwhere(Task(p).domain)].flatten(1))).detach().double().numpy()
+    fit = hidden.T @ np.linalg.solve(hidden @ hidden.T + 1e-7 * np.eye(p * p), np.eye(p)[Task(p).table.ravel()])
+    return nn.Sequential(first, activation, linear(fit.T))
+
+
 class Cancelling(nn.Module):
     """Pure neurons with a random read-out, and a table that turns what they give into the answer."""
 
@@ -154,6 +166,7 @@ def specimens(tasks: list[tuple[int, str]], seed: int) -> Iterator[Specimen]:
     ways, activations = itertools.cycle(("neurons", "index", "softmax", "outer product")), itertools.cycle(ACTIVATIONS)
     for p, op in tasks:
         features = [random_features(p, rng, x, rng.uniform(1.2, 4), op) for x in ("square", "relu")]
+        on_circle = (nn.LeakyReLU, nn.ELU) if op == "a+b" and p >= 17 else ()  # below that, it may generalise
         made = {
             "lookup table": [lookup_table(p, op=op), activated_lookup(p, next(activations)(), op)],
             "lookup table with decoys": [with_decoys(lookup_table(p, op=op), op)],
@@ -162,6 +175,7 @@ def specimens(tasks: list[tuple[int, str]], seed: int) -> Iterator[Specimen]:
             "lookup table keyed by waves": [keyed_by_waves(p)] if op == "a+b" else [],
             "lookup table that cancels waves": [Cancelling(p, next(ways), rng) for _ in range(2 * (op == "a+b"))],
             "random features": features,
+            "random features on one circle": [on_one_circle(p, x(), rng) for x in on_circle],
             "random features with decoys": [with_decoys(features[p % 2], op)],
         }
         for kind, models in made.items():

@@ -57,8 +57,9 @@ def purity(mechanism: Mechanism, subject: Subject, limit: float | None) -> Findi
 def sufficient(mechanism: Mechanism, subject: Subject, limit: float | None) -> Finding:
     """The accuracy when each neuron of the leading layer gets only its best frequency's waves.
 
-    Why: a memoriser's answers rest on what is left over. The default limit is 70%, or 45% for a model with attention
-    whose embedding and logits are plainly waves.
+    Why: a memoriser's answers rest on what is left over. Where nothing is, slight noise is added, since enough neurons
+    on one frequency can fit any table, but not steadily. The default limit is 70%, or 45% for a transformer whose
+    embedding and logits are plainly waves.
 
     Failure: the waves are not enough to give the answers.
     """
@@ -67,7 +68,10 @@ def sufficient(mechanism: Mechanism, subject: Subject, limit: float | None) -> F
 
     def against(least: float) -> Finding:
         trial = mechanism.only_waves.accuracy(least)
-        return _trial(trial, trial.accuracy >= least, "only the waves kept", f"at least {least:.0%}", least)
+        found = _trial(trial, trial.accuracy >= least, "only the waves kept", f"at least {least:.0%}", least)
+        if found.status or not mechanism.is_shaken or not mechanism.bench.is_mostly_right:
+            return found
+        return replace(found, message=f"{found.message}\nslight noise was added to what was already pure")
 
     return by_default(lambda x: against(x.sufficient), mechanism, subject) if limit is None else against(limit)
 

@@ -52,7 +52,7 @@ class Ends:
 def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subject: Subject) -> Finding:
     """The finding under the strictest standard; or, if it fails that and has earned them, under the lower limits."""
     found = judge(strictest(mechanism, subject))
-    if found.status or not subject.model.attends or not mechanism.bench.is_mostly_right:
+    if found.status or not may_earn_lower_limits(mechanism, subject) or not mechanism.bench.is_mostly_right:
         return found
     if not (shown := ends(subject)) or shown.score < ENDS:
         return found
@@ -63,6 +63,10 @@ def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subje
 def strictest(mechanism: Mechanism, subject: Subject) -> Standard:
     is_additive = mechanism.layers and all(layer.additive >= ADDITIVE for layer in mechanism.layers)
     return NEURONS_ALONE if is_additive and not subject.model.attends else WITH_MIXING
+
+
+def may_earn_lower_limits(mechanism: Mechanism, subject: Subject) -> bool:
+    return subject.model.attends or not mechanism.layers
 
 
 def ends(subject: Subject) -> Ends | None:

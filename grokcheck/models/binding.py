@@ -68,6 +68,8 @@ def load(source: Any, options: ModelOptions) -> Loaded:
         return load_model(source, options)
     if source is None:
         raise InputError("give a model, or a file")
+    if isinstance(source, type):
+        raise InputError(f"{source.__name__} is a class; give an instance of it, with its trained weights")
     if misplaced := options.given(*FILE_OPTIONS):
         raise InputError(f"{', '.join(misplaced)}: such options are for files, and this model is already built")
     return Loaded(source)

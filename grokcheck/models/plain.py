@@ -100,6 +100,8 @@ class Function(Model):
             self.classes = full.shape[1]
             if hidden is not None:
                 layers = self.inside(probe)
+                if np.isfinite(full).all() and (bad := [x for x in layers if not np.isfinite(layers[x]).all()]):
+                    raise InputError(f"hidden's {bad[0]!r} holds NaN or infinity, although the logits do not")
                 self.sites = tuple(Site(name, layers[name].shape[1], depth=i) for i, name in enumerate(layers))
                 require_function(self._side_by_side, probe, np.hstack(list(layers.values())), self.epsilon)
 

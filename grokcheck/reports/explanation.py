@@ -17,6 +17,7 @@ _READINGS = {
     "pizza": "It reads as the pizza algorithm of Zhong et al.",
     "clock": "It reads as the clock algorithm of Zhong et al.",
     "neither": "It reads as neither the clock nor the pizza of Zhong et al., which is common.",
+    None: "Both are algorithms of waves, and this model fails the checks of those, so neither is claimed.",
 }
 
 
@@ -54,8 +55,9 @@ class Explanation:
 
     @property
     def algorithm(self) -> str | None:
-        """One of "clock", "pizza" and "neither"; None where the measures do not apply."""
-        return self.report.metrics.get("algorithm")
+        """One of "clock", "pizza" and "neither"; None where the measures do not apply, or it fails `fourier`."""
+        is_refuted = any(result.id.startswith("fourier.") for result in self.report.failures)
+        return None if is_refuted else self.report.metrics.get("algorithm")
 
     @property
     def passed(self) -> bool:
@@ -167,7 +169,7 @@ class Explanation:
         return Section("Attention", text, header, rows)
 
     def _of_reading(self) -> Section | None:
-        if self.algorithm is None:
+        if self.report.metrics.get("algorithm") is None:
             return None
         names = ("circularity", "gradient_symmetricity", "distance_irrelevance")
         measures = ", ".join(f"{name.replace('_', ' ')} {self.report.metrics[name]:.3f}" for name in names)

@@ -49,13 +49,7 @@ class Layer:
     @cached_property
     def purities(self) -> Floats:
         """Each neuron's. One that fires on hardly any pair is an entry of a table, even if its key is a wave."""
-        squares = np.square(self.response.output - self.response.output.mean(axis=0))
-        spread = _root_mean_square(squares)
-        support = np.divide(squares.mean(axis=0), spread, out=np.ones(len(spread)), where=spread > 0) ** 2
-        frame = self.waves.frame
-        one_input = frame.group.order ** -float(len(frame.tokens))
-        is_entry = support < max(SELDOM, min(1.5 * one_input, 0.1))
-        return np.where(is_entry, 0.0, self.waves.purity)
+        return np.where(are_entries(self.response.output, self.waves.frame), 0.0, self.waves.purity)
 
     @property
     def ready_made(self) -> float:
@@ -107,6 +101,15 @@ class Layer:
         )
         bins = self.waves.component * (PURITY_BINS + 1) + (self.waves.purity * PURITY_BINS + 0.499).astype(int)
         return as_twins * _share_left(effects * as_twins.astype(effects.dtype), bins)
+
+
+def are_entries(outputs: Values, frame: Frame) -> Mask:
+    """The neurons that fire on hardly any input."""
+    squares = np.square(outputs - outputs.mean(axis=0))
+    spread = _root_mean_square(squares)
+    support = np.divide(squares.mean(axis=0), spread, out=np.ones(len(spread)), where=spread > 0) ** 2
+    one_input = frame.group.order ** -float(len(frame.tokens))
+    return np.asarray(support < max(SELDOM, min(1.5 * one_input, 0.1)))
 
 
 def _share_left(effects: Values, kinds: Floats | Ints) -> Floats:

@@ -7,15 +7,20 @@ from functools import cached_property, partial
 import numpy as np
 
 from grokcheck.models.model import Edit, Values
-from grokcheck.support.backends import Ints, Mask
+from grokcheck.support.backends import Floats, Ints, Mask
 from grokcheck.views.bench import Bench, Edited, Trial
 from grokcheck.views.layers import Layer
+from grokcheck.views.logits import KEY_SHARE, Logits
 from grokcheck.views.waves import Fit, Waves, noise_purity
 
 # A layer is needed, or helps, if made linear it leaves under this share of the model's answers as they were.
 NEEDED, HELPS = 0.5, 0.9
 PURE = 0.875  # of the way from noise to 1: the purity of the neurons that are tried alone
 FAINT = 0.03  # of the unedited model's usual lead; neurons that lead by less are no circuit of their own
+# Keeping only its waves changes a feature by at least a share of its spread. Noise averages out over neurons, so that
+# share grows as the root of their number, within these bounds.
+CHANGE_A_NEURON, LEAST_CHANGE, MOST_CHANGE = 0.01, 0.05, 0.4
+BROUGHT = 0.5  # the share of the logits' waves that must be among those that the operands bring to mixing
 READY_MADE = 0.6  # a layer with more of its input a function of the answer did not compute that answer
 
 
@@ -27,6 +32,13 @@ class Place:
     waves: Waves
     judged: Mask  # the features that are edited
     components: Ints | None = None  # whose families count; by default each neuron's own
+    change: float = LEAST_CHANGE
+
+    @classmethod
+    def of_neurons(cls, layer: Layer) -> "Place":
+        working = layer.importance**2 / (layer.weights @ layer.weights or 1.0)  # about how many neurons matter
+        change = float(np.clip(CHANGE_A_NEURON * np.sqrt(working), LEAST_CHANGE, MOST_CHANGE))
+        return cls(layer.name, layer.waves, layer.waves.joint, change=change)
 
     @cached_property
     def fit(self) -> Fit:
@@ -35,10 +47,25 @@ class Place:
     def edit(self, elements: Ints, *, keep: bool) -> Edit:
         def change(index: int, values: Values) -> Values:
             waves = self.fit.at(index, elements)
-            changed = waves + self.waves.inputs[index].mean if keep else values - waves
+            changed = self._shaken(index, waves) + self.waves.inputs[index].mean if keep else values - waves
             return changed if self.judged.all() else np.where(self.judged, changed, values)
 
         return Edit(incoming=change)
+
+    def _shaken(self, index: int, waves: Values) -> Values:
+        """Keeping only its waves would not disturb a feature that takes in nothing else, so it gets noise instead.
+
+        Enough neurons on one frequency can fit any table, but only with weights that magnify the least disturbance.
+        """
+        if (spread := self.noise[index]).any():
+            waves += _unit_noise(*waves.shape) * spread
+        return waves
+
+    @cached_property
+    def noise(self) -> list[Floats]:
+        """For each input, the spread that makes up what a feature's other waves lack of `change`."""
+        pairs = zip((x.variance for x in self.waves.inputs), self.fit.variances, strict=True)
+        return [np.sqrt(np.maximum(self.change**2 * whole - (whole - kept), 0)) * self.judged for whole, kept in pairs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +84,11 @@ class Mechanism:
         return " and ".join(
             dict.fromkeys(place.name.split(" #")[0] if not self.layers else place.name for place in self.places)
         )
+
+    @property
+    def is_shaken(self) -> bool:
+        """Whether most features get noise when only their waves are kept."""
+        return bool(np.mean(np.concatenate([x.noise[0][x.judged] for x in self.places]) > 0) > 0.5)
 
     @cached_property
     def only_waves(self) -> Edited:
@@ -83,31 +115,33 @@ class Mechanism:
     def of_neurons(cls, bench: Bench, layers: Sequence[Layer]) -> "Mechanism":
         total, frame = sum(layer.importance for layer in layers), bench.frame
         purity = sum(layer.purity * layer.importance for layer in layers) / (total or 1.0)
-        places = [Place(layer.name, layer.waves, layer.waves.joint) for layer in layers]
+        places = [Place.of_neurons(layer) for layer in layers]
         return cls(bench, places, layers, purity, noise_purity(tuple(frame.group.sizes), len(frame.tokens)))
 
     @classmethod
-    def of_mixing(cls, bench: Bench, sites: dict[str, Waves], keys: Ints) -> "Mechanism":
+    def of_mixing(cls, bench: Bench, sites: dict[str, Waves], logits: Logits) -> "Mechanism":
         """Attention has no neurons, and any basis of its features would serve. So purity is the share of what the
         operands bring to it that lies in the logits' key components."""
-        group, places, shares = bench.frame.group, [], []
-        for name, waves in sites.items():
-            variance = waves.inputs[0].variance
-            places.append(Place(name, waves, variance > 0, keys))
-            shares.append(float(waves.spectra[keys].sum(axis=0) @ variance / (variance.sum() or 1.0)))
-        return cls(bench, places, (), float(np.mean(shares or [0])), group.sizes[keys].sum() / (group.order - 1))
+        group, keys = bench.frame.group, logits.keys
+        variances = {name: waves.inputs[0].variance for name, waves in sites.items()}
+        intake = np.mean([sites[name].spectra @ x / (x.sum() or 1.0) for name, x in variances.items()], axis=0)
+        if logits.shares[intake >= KEY_SHARE * intake.max()].sum() < BROUGHT * logits.shares.sum():
+            return cls.hidden(bench, "most of the waves in its logits are not among those that its operands bring")
+        places = [Place(name, sites[name], variance > 0, keys) for name, variance in variances.items()]
+        return cls(bench, places, (), float(intake[keys].sum()), group.sizes[keys].sum() / (group.order - 1))
 
 
-def leading(bench: Bench, layers: Sequence[Layer], *, alone: bool) -> tuple[Sequence[Layer], str | None]:
+def leading(bench: Bench, layers: Sequence[Layer], *, mixes: bool) -> tuple[Sequence[Layer], str | None]:
     """The layers of neurons that combine the operands: those at the first depth that the model needs, with any
-    before them that help; or else all that it needs together. `alone` says that the model has no other site.
+    before them that help; or else all that it needs together. `mixes` says that the model has sites of mixing.
+    Without any, the first layer is judged if none is needed, since a step such as SoLU's softmax may do its work.
 
     A layer that is handed the answer, as by a look-up, is passed over with all after it, however pure its waves.
     Its name comes second, so that the search may go on among the sites before it.
     """
     alive = [layer for layer in layers if layer.importance]
     stages = [[layer for layer in alive if layer.depth == depth] for depth in sorted({x.depth for x in alive})]
-    if len(alive) == 1 and alone and alive[0].ready_made < 1e-3:
+    if len(layers) == len(alive) == 1 and not mixes and alive[0].ready_made < 1e-3:
         return alive, None
     if stages and not bench.is_mostly_right:
         return stages[0], None  # it has no answers to explain
@@ -123,13 +157,20 @@ def leading(bench: Bench, layers: Sequence[Layer], *, alone: bool) -> tuple[Sequ
             return [*helping, *stage], None
     stages = [stage for stage in stages if not _is_handed_the_answer(stage)]
     together = [layer for stage in stages for layer in stage]
-    return (together if len(stages) > 1 and _unchanged_if_linear(bench, together) < NEEDED else []), handed
+    if len(stages) > 1 and _unchanged_if_linear(bench, together) < NEEDED:
+        return together, handed
+    return (stages[0] if stages and not mixes and not handed else []), handed
 
 
 def _unchanged_if_linear(bench: Bench, layers: Sequence[Layer]) -> float:
     """The share of the model's answers that do not rest on these layers being nonlinear."""
     edits = {layer.name: Edit(outgoing=layer.linearised) for layer in layers}
     return Edited(bench, lambda elements: edits).unchanged
+
+
+def _unit_noise(rows: int, columns: int) -> Values:
+    """Uniform, which is the fastest to draw, with mean 0 and variance 1."""
+    return (np.random.default_rng(0).random((rows, columns), np.float32) - np.float32(0.5)) * np.float32(12**0.5)
 
 
 def _is_handed_the_answer(stage: Sequence[Layer]) -> bool:

@@ -9,6 +9,7 @@ from grokcheck.models.model import Edits, Response, Values
 from grokcheck.models.plain import Function
 from grokcheck.networks.activations import ACTIVATIONS, Activation
 from grokcheck.support.backends import Floats, Ints
+from grokcheck.views.layers import are_entries
 from grokcheck.views.waves import Waves
 
 CANDIDATES = ("relu", "square", "gelu", "silu")
@@ -33,7 +34,7 @@ class StandIn:
     """An edit moves the real logits by as much as it moves a linear read-out of the layer's activations.
 
     Many read-outs may give the same logits, so the least pure neurons that can give them are taken to: decoys beside
-    them earn nothing. If they are a first layer's, and impure, neither do the other layers.
+    them earn nothing. If they are a table's, neither do the other layers.
     """
 
     def __init__(self, model: Function, waves: Mapping[str, Waves]) -> None:
@@ -46,11 +47,9 @@ class StandIn:
             np.concatenate([model.logits(block)[:, : task.p] for block in blocks]), posinf=0, neginf=0
         )
         inside = [model.inside(block) for block in blocks]
-        self.read_outs = {
-            name: _best_read_out(np.concatenate([x[name] for x in inside]), logits, found)
-            for name, found in waves.items()
-        }
-        tables = [name for name, x in self.read_outs.items() if x.unexplained < EXACT and _is_table(x, waves[name])]
+        before = {name: np.concatenate([x[name] for x in inside]) for name in waves}
+        self.read_outs = {name: _best_read_out(before[name], logits, found) for name, found in waves.items()}
+        tables = [name for name, x in self.read_outs.items() if _is_table(x, before[name], waves[name])]
         for name, read_out in self.read_outs.items():
             if tables and name != tables[0]:
                 read_out.weights[:] = 0
@@ -74,10 +73,14 @@ class StandIn:
         }
 
 
-def _is_table(read_out: _ReadOut, waves: Waves) -> bool:
-    """Whether it reads only impure neurons of a first layer, whose inputs are a sum of one term an operand."""
+def _is_table(read_out: _ReadOut, before: Values, waves: Waves) -> bool:
+    """Whether the logits can be read from neurons that each fire on hardly any input, or from impure ones of a first
+    layer, whose inputs are a sum of one term an operand."""
     read = read_out.weights.any(axis=1)
-    return bool(read.any() and (waves.purity[read] < IMPURE).all() and np.median(waves.additive[read]) > 0.99)
+    if read_out.unexplained >= EXACT or not read.any():
+        return False
+    is_impure_first_layer = (waves.purity[read] < IMPURE).all() and np.median(waves.additive[read]) > 0.99
+    return bool(is_impure_first_layer or are_entries(read_out.output(before[:, read]), waves.frame).mean() > 0.5)
 
 
 def _best_read_out(before: Values, logits: Values, waves: Waves) -> _ReadOut:

@@ -33,6 +33,10 @@ from grokcheck.views.split import Split
 from grokcheck.views.stand_in import StandIn
 from grokcheck.views.waves import Waves
 
+NOTHING_COMBINES = (
+    "no neurons and no attention combine the operands, so this may be a look-up"
+    "\n(neurons that act together, as in maxout or top-k, are seen only if a function hands them over with hidden=)"
+)
 TILE = 128  # values of an operand that a picture shows
 
 
@@ -206,16 +210,16 @@ class Subject:
         bench, sites = Bench(self._editable, self.task, self.frame, self.model.batches), self.model.sites or ()
         if self.model.lookups:
             return Mechanism.hidden(bench, f"{self.model.lookups[0]} looks the operands up together in a table")
-        layers, handed = leading(bench, self.layers, alone=len(sites) == 1)
+        layers, handed = leading(bench, self.layers, mixes=any(site.kind == "mixing" for site in sites))
         if layers:
             return Mechanism.of_neurons(bench, layers)
         names = [site.name for site in sites]
         mixing = [site for site in sites[: names.index(handed) if handed else None] if site.kind == "mixing"]
         if not mixing or isinstance(self.logits, Missing):
-            given = f"{handed} is handed the answer" if handed else "no neurons and no attention combine the operands"
-            return Mechanism.hidden(bench, f"{given}, so this may be a look-up")
+            handed_over = f"{handed} is handed the answer, so this may be a look-up"
+            return Mechanism.hidden(bench, handed_over if handed else NOTHING_COMBINES)
         moments = run_pass(self.model, sites=mixing).moments
-        return Mechanism.of_mixing(bench, {name: Waves(self.frame, x) for name, x in moments.items()}, self.logits.keys)
+        return Mechanism.of_mixing(bench, {name: Waves(self.frame, x) for name, x in moments.items()}, self.logits)
 
     def output_waves(self, layer: str) -> Waves | None:
         found = self._pass[0].outputs.get(layer)

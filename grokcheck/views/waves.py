@@ -81,7 +81,8 @@ class Waves:
         chosen = owner == self.component if components is None else np.isin(owner, components)
         back = group.basis.T * np.sqrt(group.order)
         tables = [{form: back @ (x * chosen) for form, x in by_form.items()} for by_form in self.coefficients]
-        return Fit(self.frame, tables)
+        variances = [np.sum([np.square(x).mean(axis=0) for x in by_form.values()], axis=0) for by_form in tables]
+        return Fit(self.frame, tables, variances)
 
     def _shares(self, parts: list[Floats]) -> Floats:
         varying = np.maximum(np.sum([x.variance > 0 for x in self.inputs], axis=0), 1)
@@ -95,6 +96,7 @@ class Waves:
 class Fit:
     frame: Frame
     tables: list[dict[Form, Floats]]  # for each input of the site and each form, (order, d)
+    variances: list[Floats]  # for each input, (d,)
 
     def at(self, index: int, elements: Ints) -> Values:
         """(n, d), with mean zero over the frame."""
