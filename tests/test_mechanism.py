@@ -184,7 +184,7 @@ def test_pure_neurons_that_are_fitted_to_the_table_fail(activation):
 
 def test_mixing_must_be_brought_the_waves_that_it_gives():
     torch.manual_seed(0)
-    parts = {"circle": 3 * circles(P, [1]), "cell": nn.GRU(2, 600, batch_first=True), "out": nn.Identity()}
+    parts = {"circle": 30 * circles(P, [1]), "cell": nn.GRU(2, 600, batch_first=True), "out": nn.Identity()}
     module = Function(lambda m, x: m.out(m.cell(m.circle[x])[0][:, -1]), **parts)
     hidden = module(torch.tensor(np.argwhere(Task(P).domain))).detach().double().numpy()
     module.out = handmade.linear(np.linalg.lstsq(hidden, waves(P, [1, 2, 3, 4]).reshape(-1, P), rcond=1e-6)[0].T)
