@@ -102,12 +102,19 @@ def invariant_share(rows: Floats, group: Group, shuffles: int) -> tuple[float, f
     inverses = group.invert(elements)
     sides = [group.multiply(inverses[:, None], elements)]
     sides += [] if group.abelian else [group.multiply(elements[:, None], inverses)]
-    quotients = [np.minimum(x, inverses[x]).ravel() for x in sides]
+    quotients = [np.minimum(x, inverses[x]).astype(np.int16) for x in sides]
+    chosen, total = first * size + second, entries @ entries
+    is_whole = 2 * len(chosen) == size * (size - 1)  # then no shuffle changes how many there are of each kind
+    counts = [np.maximum(np.bincount(x.take(chosen), minlength=size), 1) for x in quotients]
 
-    def share(places: Ints, quotient: Ints) -> float:
-        kinds = quotient[(size * places)[first] + places[second]]
+    def share(places: Ints, side: int) -> float:
+        if is_whole:
+            kinds, count = quotients[side].take(places, axis=0).take(places, axis=1).take(chosen), counts[side]
+        else:
+            kinds = quotients[side][places[first], places[second]]
+            count = np.maximum(np.bincount(kinds, minlength=size), 1)
         sums = np.bincount(kinds, entries, size)
-        return float(sums @ (sums / np.maximum(np.bincount(kinds, minlength=size), 1)) / (entries @ entries))
+        return float(sums @ (sums / count) / total)
 
-    value, side = max((share(elements, quotient), index) for index, quotient in enumerate(quotients))
-    return value, max((share(rng.permutation(size), quotients[side]) for _ in range(shuffles)), default=0.0)
+    value, side = max((share(elements, index), index) for index in range(len(quotients)))
+    return value, max((share(rng.permutation(size), side) for _ in range(shuffles)), default=0.0)
