@@ -1,7 +1,6 @@
 """`follow` and `Monitor`: a run through training, from its snapshots or from inside its loop."""
 
 import contextlib
-import gc
 import math
 import pickle
 import tempfile
@@ -110,7 +109,6 @@ def _each(
                 yield Measurement(current).under(focus, snapshot.step)
         except InputError as error:
             yield _problem(snapshot, error)
-        gc.collect(1)  # a pass leaves arrays in cycles, and Python counts objects and not bytes
 
 
 def _job(last: Snapshot, snapshots: Sequence[Snapshot], options: ModelOptions, focus: Focus) -> list[Reading | Problem]:

@@ -9,6 +9,7 @@ from grokcheck.algebra.frame import Frame
 from grokcheck.algebra.operations import LETTERS
 from grokcheck.models.calls import words
 from grokcheck.support.backends import Floats
+from grokcheck.views.corner import corner_of
 from grokcheck.views.layers import Layer
 from grokcheck.views.logits import Logits
 from grokcheck.views.mechanism import Mechanism
@@ -86,7 +87,7 @@ def read_out_spectrum(layer: Layer) -> Floats:
 
 def heads(subject: Subject) -> list[HeadSummary]:
     frame, template = subject.frame, subject.model.about().get("inputs", "")
-    if not isinstance(frame, Frame) or not subject.model.attention((corner := subject.corner())[:2]):
+    if not isinstance(frame, Frame) or not subject.model.attention((corner := corner_of(frame))[:2]):
         return []
     blocks = [subject.model.attention(block) for block in subject.model.batches(corner)]
     operands = LETTERS[: subject.task.operands]
@@ -113,7 +114,7 @@ def _waves_of(values: Floats, subject: Subject, frame: Frame) -> Waves | None:
     if len(values) != frame.group.order ** len(frame.tokens):
         return None
     sums = Sums(frame, values.shape[1])
-    sums.add(Grouping(frame, subject.corner()), values)
+    sums.add(Grouping(frame, corner_of(frame)), values)
     return Waves(frame, [sums.moments()])
 
 

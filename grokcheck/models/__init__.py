@@ -1,1 +1,1 @@
-"""Any model or checkpoint, turned into one evaluated `Subject`."""
+"""Any model or checkpoint, bound to a task as one `Model`."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from grokcheck.algebra.task import Task
 from grokcheck.networks.analytic import Analytic
 from grokcheck.networks.mlp import MLP
-from grokcheck.support.backends import NUMPY, Backend, Floats, Ints
+from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints
 
 Values = NDArray[np.floating[Any]]  # (inputs, features) on the host, in the model's precision or wider
 BATCH = 1024  # inputs
@@ -97,7 +97,7 @@ class Model(ABC):
         """Of nearly equal lengths, so that none is a single row, which a module may squeeze."""
         return np.array_split(rows, -(-len(rows) // self.batch))
 
-    def sweep(self) -> Iterator[tuple[slice, Any]] | None:
+    def sweep(self) -> Iterator[tuple[slice, Array]] | None:
         """Every input's logits in row-major order, block by block, where there is a faster way than `logits`."""
         return None
 

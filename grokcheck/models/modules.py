@@ -22,7 +22,7 @@ from grokcheck.models.tracing.embedding import Embedded
 from grokcheck.models.tracing.graph import Graph
 from grokcheck.models.tracing.sites import Traced, ends_in_softmax, find_sites
 from grokcheck.options import ModelOptions
-from grokcheck.support.backends import Floats, Ints, backend_beside, torch_device
+from grokcheck.support.backends import Device, Floats, Ints, backend_beside, torch_device
 
 
 class Module(Model):
@@ -89,7 +89,7 @@ class Module(Model):
     def weight_norm(self) -> float:
         return math.hypot(*(float(tensor.detach().float().norm()) for tensor in self.module.parameters()))
 
-    def like(self, other: torch.nn.Module, device: Any) -> "Module":
+    def like(self, other: torch.nn.Module, device: Device) -> "Module":
         """Another module of this one's class and shapes, which so needs no probing or tracing."""
         twin, other = copy.copy(self), _placed(other, device)
         if _outline(other) != _outline(self.module):
@@ -124,7 +124,7 @@ def _outline(module: torch.nn.Module) -> list[object]:
     return [*layers, *((name, x.shape, x.dtype, x.device) for name, x in module.named_parameters())]
 
 
-def _placed(module: torch.nn.Module, device: Any) -> torch.nn.Module:
+def _placed(module: torch.nn.Module, device: Device) -> torch.nn.Module:
     module = getattr(module, "_orig_mod", module)  # compiled code cannot be watched
     if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
         raise InputError("TorchScript hides a module's layers from the structural checks; give the plain module")

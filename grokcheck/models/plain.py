@@ -16,7 +16,7 @@ from grokcheck.networks.activations import activation_of
 from grokcheck.networks.analytic import Analytic
 from grokcheck.networks.evaluation import flattened
 from grokcheck.networks.mlp import MLP
-from grokcheck.support.backends import Backend, Ints, numeric
+from grokcheck.support.backends import Array, Backend, Ints, numeric
 
 HIDDEN = "hidden"  # the one site of a two-layer network
 
@@ -28,7 +28,7 @@ class LogitTable(Model):
     def logits(self, inputs: Ints, edits: Edits | None = None) -> Values:
         return self.numbering.residues_first(self.table[tuple(inputs.T)])
 
-    def sweep(self) -> Iterator[tuple[slice, Any]]:
+    def sweep(self) -> Iterator[tuple[slice, Array]]:
         parts = self.on.row_blocks(self.task.p, self.table[0].size)
         blocks = ((rows, self.on.put(self.numbering.residues_first(self.table[rows]))) for rows in parts)
         return flattened(blocks, self.on)
@@ -60,7 +60,7 @@ class Network(Model):
         slope = (read_out - read_out.mean(axis=0))[labels]
         return {HIDDEN: Response([before], self.activation(np, before.copy()), slope)}
 
-    def sweep(self) -> Iterator[tuple[slice, Any]]:
+    def sweep(self) -> Iterator[tuple[slice, Array]]:
         return flattened(self.exact.blocks(self.on), self.on)
 
     def editable(self) -> "Network":

@@ -4,17 +4,16 @@ import contextlib
 import inspect
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError, integer, one_of
 from grokcheck.models.calls import PROBE, Numbering, logits_of, require_function, require_same, same_logits, tokens
 from grokcheck.models.indices import IndexGuard
+from grokcheck.models.model import Values
 from grokcheck.options import ModelOptions
 from grokcheck.support.backends import Ints, host
 
@@ -96,10 +95,10 @@ class Caller:
         """(n, classes) in the module's own order of classes, from what `raw` gave."""
         return self.sequence(output)[:, self.position]
 
-    def logits(self, output: Tensor) -> NDArray[Any]:
+    def logits(self, output: Tensor) -> Values:
         return self.numbering.residues_first(host(self.answer(output)).copy())  # it may reuse its buffer
 
-    def every_position(self, operands: Ints) -> NDArray[Any]:
+    def every_position(self, operands: Ints) -> Values:
         return host(self.sequence(self.raw(self.arguments(operands)))).copy()
 
 
@@ -134,7 +133,7 @@ def find_caller(module: torch.nn.Module, task: Task, options: ModelOptions) -> C
     return _with_answer(caller, options, answers, task.labels(*probe.T), task.operands)
 
 
-def _tried(caller: Caller, probe: Ints) -> tuple[Caller, NDArray[Any]]:
+def _tried(caller: Caller, probe: Ints) -> tuple[Caller, Values]:
     """The caller with the output's batch axis filled in, and its logits at every position, if each input's
     logits depend on that input alone."""
     full, part = (host(caller.raw(caller.arguments(x))).copy() for x in (probe, probe[:-8]))
@@ -148,7 +147,7 @@ def _tried(caller: Caller, probe: Ints) -> tuple[Caller, NDArray[Any]]:
     return caller, full
 
 
-def _with_answer(caller: Caller, options: ModelOptions, answers: NDArray[Any], labels: Ints, operands: int) -> Caller:
+def _with_answer(caller: Caller, options: ModelOptions, answers: Values, labels: Ints, operands: int) -> Caller:
     """Fill in the answer's position. Defaults stand unless there is reason to doubt them."""
     _, positions, classes = answers.shape
     position = -1 if options.answer_position is None else options.answer_position

@@ -1,5 +1,6 @@
 """Two-layer networks on one-hot operands, evaluated by row look-up."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -116,18 +117,21 @@ class MLP:
         read_out, bias = on.put(self.w_out).T, on.put(self.b_out)
         size = max(self.width, self.classes)
 
-        def finish(summed: Array, left: list[Array]) -> Array:
-            """The logits of every input that starts with a row of `summed`."""
-            if left:
-                rows = (summed[i, :] + left[0] for i in range(summed.shape[0]))
-                parts = on.row_blocks(p, p * size)
-                return xp.concat([finish(row[part, :], left[1:]) for row in rows for part in parts])
+        def leading(summed: Array) -> Iterator[Array]:
+            """Each row of `summed` plus each choice of the middle operands, a block at a time."""
+            for row, *choice in itertools.product(range(summed.shape[0]), *[range(p)] * (len(middle) - 1)):
+                start = sum((table[x, :] for table, x in zip(middle, choice, strict=False)), summed[row, :])
+                yield from (start + middle[-1][part, :] for part in on.row_blocks(p, p * size))
+
+        def finish(summed: Array) -> Array:
+            """The logits of each row of `summed` against every last operand."""
             logits = xp.reshape(activation(xp, summed[:, None, :] + last), (-1, self.width)) @ read_out
             logits += bias
             return logits
 
         for rows in on.row_blocks(p, p ** (self.arity - 1) * size):
-            yield rows, xp.reshape(finish(first[rows, :], middle), (-1, *[p] * (self.arity - 1), self.classes))
+            logits = xp.concat([finish(x) for x in leading(first[rows, :])]) if middle else finish(first[rows, :])
+            yield rows, xp.reshape(logits, (-1, *[p] * (self.arity - 1), self.classes))
 
     def logits(self, *, device: Device = None) -> Floats:
         """The (p, p, classes) logits of every pair, with one more axis for each further operand."""

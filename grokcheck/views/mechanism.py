@@ -1,4 +1,4 @@
-"""Where a model combines its operands, and what happens when the waves there are kept or taken out."""
+"""What happens when the waves are kept or taken out, where a model combines its operands."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,15 +13,12 @@ from grokcheck.views.layers import Layer
 from grokcheck.views.logits import KEY_SHARE, Logits
 from grokcheck.views.waves import Fit, Waves, noise_purity
 
-# A layer is needed, or helps, if made linear it leaves under this share of the model's answers as they were.
-NEEDED, HELPS = 0.5, 0.9
 PURE = 0.875  # of the way from noise to 1: the purity of the neurons that are tried alone
 FAINT = 0.03  # of the unedited model's usual lead; neurons that lead by less are no circuit of their own
 # Keeping only its waves changes a feature by at least a share of its spread. Noise averages out over neurons, so that
 # share grows as the root of their number, within these bounds.
 CHANGE_A_NEURON, LEAST_CHANGE, MOST_CHANGE = 0.01, 0.05, 0.4
 BROUGHT = 0.5  # the share of the logits' waves that must be among those that the operands bring to mixing
-READY_MADE = 0.6  # a layer with more of its input a function of the answer did not compute that answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,47 +128,6 @@ class Mechanism:
         return cls(bench, places, (), float(intake[keys].sum()), group.sizes[keys].sum() / (group.order - 1))
 
 
-def leading(bench: Bench, layers: Sequence[Layer], *, mixes: bool) -> tuple[Sequence[Layer], str | None]:
-    """The layers of neurons that combine the operands: those at the first depth that the model needs, with any
-    before them that help; or else all that it needs together. `mixes` says that the model has sites of mixing.
-    Without any, the first layer is judged if none is needed, since a step such as SoLU's softmax may do its work.
-
-    A layer that is handed the answer, as by a look-up, is passed over with all after it, however pure its waves.
-    Its name comes second, so that the search may go on among the sites before it.
-    """
-    alive = [layer for layer in layers if layer.importance]
-    stages = [[layer for layer in alive if layer.depth == depth] for depth in sorted({x.depth for x in alive})]
-    if len(layers) == len(alive) == 1 and not mixes and alive[0].ready_made < 1e-3:
-        return alive, None
-    if stages and not bench.is_mostly_right:
-        return stages[0], None  # it has no answers to explain
-    handed, helping = None, list[Layer]()
-    for index, stage in enumerate(stages):
-        unchanged = _unchanged_if_linear(bench, stage)
-        if unchanged >= NEEDED:
-            helping += stage if unchanged < HELPS else []
-        elif _is_handed_the_answer(stage):
-            stages, handed = stages[:index], stage[0].name
-            break
-        else:
-            return [*helping, *stage], None
-    stages = [stage for stage in stages if not _is_handed_the_answer(stage)]
-    together = [layer for stage in stages for layer in stage]
-    if len(stages) > 1 and _unchanged_if_linear(bench, together) < NEEDED:
-        return together, handed
-    return (stages[0] if stages and not mixes and not handed else []), handed
-
-
-def _unchanged_if_linear(bench: Bench, layers: Sequence[Layer]) -> float:
-    """The share of the model's answers that do not rest on these layers being nonlinear."""
-    edits = {layer.name: Edit(outgoing=layer.linearised) for layer in layers}
-    return Edited(bench, lambda elements: edits).unchanged
-
-
 def _unit_noise(rows: int, columns: int) -> Values:
     """Uniform, which is the fastest to draw, with mean 0 and variance 1."""
     return (np.random.default_rng(0).random((rows, columns), np.float32) - np.float32(0.5)) * np.float32(12**0.5)
-
-
-def _is_handed_the_answer(stage: Sequence[Layer]) -> bool:
-    return bool(np.average([x.ready_made for x in stage], weights=[x.importance for x in stage]) >= READY_MADE)

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from grokcheck.algebra.frame import Form, Frame
 from grokcheck.models.model import Values
 from grokcheck.support.backends import Floats, Ints
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +48,7 @@ class Grouping:
         return self.frame.word(self.frame.forms[-1], self.elements)
 
     @cached_property
-    def by_answer(self) -> Any:
-        return _indicator(self.answers[:, None], self.frame.group.order)
-
-    @cached_property
-    def by_every_form(self) -> Any:
+    def by_every_form(self) -> "csc_array":
         order, forms = self.frame.group.order, self.frame.forms
         rows = [self.frame.word(form, self.elements) + i * order for i, form in enumerate(forms)]
         return _indicator(np.stack(rows, axis=1), len(forms) * order)
@@ -86,7 +85,7 @@ class Sums:
         return Moments(self.origin + offset, np.maximum(self.squares / count - offset**2, 0), by_form)
 
 
-def _indicator(rows: Ints, size: int) -> Any:
+def _indicator(rows: Ints, size: int) -> "csc_array":
     """A sparse (size, n) matrix whose column i has a one in each of `rows[i]`."""
     from scipy.sparse import csc_array
 

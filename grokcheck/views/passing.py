@@ -106,7 +106,11 @@ class _Watcher:
     def __init__(self, frame: Frame | None, sites: Sequence[Site], outputs: bool) -> None:
         self.frame, self.outputs = frame, outputs
         self.sums: dict[str, dict[int, Sums]] = {site.name: {} for site in sites}
-        self.edits = {site.name: self._edit(site) for site in sites}
+        self.sites = sites
+
+    def edits(self) -> dict[str, Edit]:
+        """They are not kept here, since that would make a cycle, which holds the sums until Python collects it."""
+        return {site.name: self._edit(site) for site in self.sites}
 
     def begin(self, inputs: Ints) -> None:
         if self.frame:
@@ -128,16 +132,16 @@ class _Watcher:
 def _called(model: Model, tally: Tally, watcher: _Watcher) -> Iterator[tuple[Ints, Array]]:
     """Feeds the inputs that count. Watched sites need the frame's other inputs too, or their waves would mix."""
     wanted = tally.labels != UNDEFINED
-    if watcher.frame and watcher.edits and tally.listed is None:
+    if watcher.frame and watcher.sites and tally.listed is None:
         wanted[np.ix_(*watcher.frame.tokens)] = True
     places = np.flatnonzero(wanted)
     count = min(len(places), model.repeats, max(64, KEPT // model.classes)) if model.epsilon else 0
     repeated = np.sort(np.random.default_rng(0).choice(places, count, replace=False))
-    earlier = []
+    earlier, edits = [], watcher.edits()
     for block in model.batches(places):
         inputs = tally.inputs(block)
         watcher.begin(inputs)
-        logits = model.logits(inputs, watcher.edits)
+        logits = model.logits(inputs, edits)
         earlier.append(logits[np.searchsorted(block, repeated[(repeated >= block[0]) & (repeated <= block[-1])])])
         yield block, logits
     if model.epsilon and count > 3:  # this may show what the probe's few inputs and small batches did not

@@ -1,10 +1,9 @@
 """A bound model and its views. Each view is computed when it is first asked for."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -15,29 +14,24 @@ from grokcheck.certificates.certificate import fourier_budget
 from grokcheck.errors import InputError
 from grokcheck.models.binding import Bound
 from grokcheck.models.calls import same_logits
-from grokcheck.models.model import Edit, Editable, Model, Site, TwoLayer, Values
+from grokcheck.models.model import Editable, Model, Site, TwoLayer, Values
 from grokcheck.models.plain import HIDDEN, Function, Network
 from grokcheck.networks import waves as weight_waves
 from grokcheck.networks.evaluation import Table
 from grokcheck.networks.mlp import MLP
-from grokcheck.support.backends import Floats, Ints, Mask
+from grokcheck.support.backends import Floats, Mask
 from grokcheck.views import misreading
 from grokcheck.views.bench import Bench
 from grokcheck.views.layers import Layer, sensed
+from grokcheck.views.leading import find_mechanism
 from grokcheck.views.logits import Logits
-from grokcheck.views.mechanism import Mechanism, leading
+from grokcheck.views.mechanism import Mechanism
 from grokcheck.views.moments import Moments
 from grokcheck.views.passing import DRAWN, Comparison, Pass, Reader, run_pass
 from grokcheck.views.screened import screened_pass
 from grokcheck.views.split import Split
 from grokcheck.views.stand_in import StandIn
 from grokcheck.views.waves import Waves
-
-NOTHING_COMBINES = (
-    "no neurons and no attention combine the operands, so this may be a look-up"
-    "\n(neurons that act together, as in maxout or top-k, are seen only if a function hands them over with hidden=)"
-)
-TILE = 128  # values of an operand that a picture shows
 
 
 @dataclass(frozen=True)
@@ -46,7 +40,7 @@ class Missing:
 
     reason: str
 
-    def __bool__(self) -> bool:
+    def __bool__(self) -> Literal[False]:
         return False
 
 
@@ -207,43 +201,12 @@ class Subject:
         if isinstance(self.layers, Missing):
             return self.layers
         assert isinstance(self.frame, Frame)
-        bench, sites = Bench(self._editable, self.task, self.frame, self.model.batches), self.model.sites or ()
-        if self.model.lookups:
-            return Mechanism.hidden(bench, f"{self.model.lookups[0]} looks the operands up together in a table")
-        layers, handed = leading(bench, self.layers, mixes=any(site.kind == "mixing" for site in sites))
-        if layers:
-            return Mechanism.of_neurons(bench, layers)
-        names = [site.name for site in sites]
-        mixing = [site for site in sites[: names.index(handed) if handed else None] if site.kind == "mixing"]
-        if not mixing or isinstance(self.logits, Missing):
-            handed_over = f"{handed} is handed the answer, so this may be a look-up"
-            return Mechanism.hidden(bench, handed_over if handed else NOTHING_COMBINES)
-        moments = run_pass(self.model, sites=mixing).moments
-        return Mechanism.of_mixing(bench, {name: Waves(self.frame, x) for name, x in moments.items()}, self.logits)
+        bench = Bench(self._editable, self.task, self.frame, self.model.batches)
+        return find_mechanism(self.model, bench, self.layers, lambda: self.logits or None)
 
     def output_waves(self, layer: str) -> Waves | None:
         found = self._pass[0].outputs.get(layer)
         return Waves(self.frame, [found]) if found and isinstance(self.frame, Frame) else None
-
-    def corner(self) -> Ints:
-        """The first values of a against the first of b, row by row. Further operands stand at the identity."""
-        assert self.task.frame is not None
-        group = self.task.frame.group
-        elements = np.full((min(group.order, TILE),) * 2 + (self.task.operands,), group.identity)
-        elements[..., 0], elements[..., 1] = np.indices(elements.shape[:2])
-        return self.task.frame.inputs(elements.reshape(-1, self.task.operands))
-
-    def tiles(self, layer: str, neurons: Ints) -> Floats:
-        """(neurons, a, b): their first inputs on the `corner`."""
-        rows: list[Values] = []
-
-        def keep(index: int, values: Values) -> None:
-            rows.extend([values[:, neurons]] * (index == 0))
-
-        inputs = self.corner()
-        for block in self.model.batches(inputs):
-            self.model.logits(block, {layer: Edit(incoming=keep)})
-        return np.concatenate(rows).T.reshape(len(neurons), math.isqrt(len(inputs)), -1).astype(np.float64)
 
     def require_unchanged(self) -> None:
         """Views that were computed earlier describe a user's model only while its weights stay as they were."""

@@ -42,12 +42,8 @@ class Call:
         return call.function(*call.args, **call.kwargs)
 
     def with_tensors(self, replacements: Mapping[int, Tensor]) -> "Call":
-        def swapped(item: Any) -> Any:
-            if type(item) in (list, tuple):
-                return type(item)(map(swapped, item))
-            return replacements.get(id(item), item)
-
-        return Call(self.function, swapped(self.args), {key: swapped(x) for key, x in self.kwargs.items()})
+        kwargs = {key: _swapped(x, replacements) for key, x in self.kwargs.items()}
+        return Call(self.function, _swapped(self.args, replacements), kwargs)
 
     def run_apart(self, replacements: Mapping[int, Tensor]) -> list[Tensor]:
         """The tensors that it would give, without writing into any argument."""
@@ -56,6 +52,12 @@ class Call:
         target = replacements.get(id(self.args[0]), self.args[0]).clone()
         self.run({**replacements, id(self.args[0]): target})
         return [target]
+
+
+def _swapped(item: Any, replacements: Mapping[int, Tensor]) -> Any:
+    if type(item) in (list, tuple):
+        return type(item)(_swapped(part, replacements) for part in item)
+    return replacements.get(id(item), item)
 
 
 def tensors_in(item: Any) -> list[Tensor]:

@@ -11,6 +11,7 @@ from grokcheck.networks.waves import dominant_waves
 from grokcheck.reports.figures.style import BLUE, GREY, ORANGE, SQUARE, WIDE, component_axis, styled, whole_ticks
 from grokcheck.reports.figures.viewing import leading_layer, present, viewing
 from grokcheck.support.backends import Floats
+from grokcheck.views.corner import tiles_of
 from grokcheck.views.layers import Layer
 from grokcheck.views.subject import Subject
 
@@ -61,7 +62,7 @@ def neurons(model: object, count: int = 12, **options: object) -> Figure:
         layer = leading_layer(subject)
         order = np.argsort(-layer.weights, kind="stable")[: np.sum(layer.weights > MATTERS * layer.weights.max())]
         chosen = order[np.unique(np.linspace(0, len(order) - 1, count).astype(int))]
-        tiles = subject.tiles(layer.name, chosen)
+        tiles = tiles_of(subject.model, layer.waves.frame, layer.name, chosen)
     rows, components = -(-len(chosen) // 6), layer.waves.frame.group.components
     figure = Figure((WIDE[0], 1.3 * rows))
     for place, (j, tile) in enumerate(zip(chosen, tiles, strict=True), 1):
