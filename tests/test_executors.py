@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -161,6 +163,53 @@ def test_the_users_executor_is_not_changed():
 def test_a_bad_slurm_option_is_refused(option):
     with pytest.raises(InputError, match="Slurm option"):
         slurm.on_partition("a", [option], Path("logs"))
+
+
+@pytest.mark.parametrize("folder", ["10%split", "50%j", "a%%", "%2x"])
+def test_a_folder_that_slurm_would_expand_is_refused(folder):
+    with pytest.raises(InputError, match="choose another folder"):
+        slurm.on_partition("a", [], Path(folder, "slurm"))
+
+
+@pytest.mark.parametrize(
+    ("partitions", "reason", "is_held_up", "never_starts"),
+    [
+        ("a", "Priority", False, False),
+        ("a", "PartitionDown", True, False),
+        ("a", "PartitionConfig", True, True),
+        ("a", "QOSMinGRES", True, True),
+        ("a,b", "PartitionTimeLimit", True, False),
+    ],
+)
+def test_only_a_hopeless_job_is_given_up(partitions, reason, is_held_up, never_starts):
+    status = slurm.Status("PENDING", partitions, reason)
+    assert (status.is_held_up, status.never_starts) == (is_held_up, never_starts)
+
+
+SLOW_CLUSTER = """
+import pathlib, signal, threading, time, types
+from grokcheck.training import executors, slurm
+
+def submit(call):
+    submitting.set()
+    time.sleep(0.5)
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    time.sleep(0.5)
+    paths = types.SimpleNamespace(result_pickle=pathlib.Path("result"))
+    return types.SimpleNamespace(job_id="1", paths=paths, done=bool, cancel=lambda check: print("cancelled"))
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+submitting, cluster = threading.Event(), types.SimpleNamespace(name=lambda: "slow", submit=submit)
+with executors.SubmititExecutor(cluster, slurm.Needs()) as pool:
+    pool.submit(print)
+    submitting.wait()
+    raise KeyboardInterrupt
+"""
+
+
+def test_a_second_ctrl_c_during_a_slow_submission_leaves_no_job_behind():
+    done = subprocess.run([sys.executable, "-c", SLOW_CLUSTER], capture_output=True, text=True, timeout=60)
+    assert done.stdout == "cancelled\n", done.stderr
 
 
 def test_a_slurm_option_needs_slurm(cli):

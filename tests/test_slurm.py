@@ -20,7 +20,7 @@ from tests.cluster import output, until
 pytestmark = pytest.mark.slurm
 SMALL = {"p": 11, "width": 24, "train_fraction": 0.6, "steps": 30}
 LONG = SMALL | {"steps": 12_000}
-OUT = Path("my runs")
+OUT = Path("my runs, 10%")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -107,11 +107,14 @@ def test_a_sweep_fits_the_partition_and_shares_the_node(cli):
     assert len(jobs("%i")) == 2
 
 
-def test_any_option_reaches_slurm(cli):
+def test_any_option_reaches_slurm(cli, monkeypatch):
+    monkeypatch.setenv("SBATCH_PARTITION", "usual")
+    monkeypatch.setenv("SBATCH_TIMELIMIT", "7")
     comment = "it's $(touch x); 50% #1"
     options = ["time=0:30:00", "mem-per-cpu=700M", "--cpus-per-task=2", f"comment={comment}", "no-requeue"]
+    options += ["job-name=my job"]
     assert cli(*arguments(SMALL, *(f"--slurm-option={option}" for option in options))).status == 0
-    assert jobs("%l %C %m %k") == [f"30:00 2 700M {comment}"]
+    assert jobs("%j %l %C %m %k") == [f"my job 30:00 2 700M {comment}"]
     assert not Path("x").exists()
 
 
@@ -122,6 +125,7 @@ def test_any_option_reaches_slurm(cli):
         ("mem=1T", "Memory specification"),
         ("tiem=5", "tiem"),
         ("time=5:00:00", "PartitionTimeLimit"),
+        ("cpus-per-task=8", "PartitionConfig"),
     ],
 )
 def test_a_request_that_cannot_be_met_is_an_error(cli, option, cause):
@@ -129,6 +133,16 @@ def test_a_request_that_cannot_be_met_is_an_error(cli, option, cause):
     assert done.status == 2
     assert cause in done.err
     assert not jobs("%i", "pending,running")
+
+
+def test_a_job_that_is_held_up_says_why_and_a_second_ctrl_c_does_not_leave_it_behind(capfd):
+    with command(*arguments(SMALL, "--slurm-option=hold")) as driver:
+        until(lambda: "is waiting: JobHeld" in capfd.readouterr().err)
+        driver.send_signal(signal.SIGINT)
+        driver.send_signal(signal.SIGTERM)
+        driver.wait(20)
+    assert jobs("%T") == ["CANCELLED"]
+    assert "the same command goes on" in capfd.readouterr().err
 
 
 def test_ctrl_c_saves_the_runs_and_the_same_command_goes_on(cli):

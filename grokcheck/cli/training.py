@@ -133,8 +133,12 @@ def sweep(
     if "op" in axes:
         axes["op"] = list(map(_operation, axes["op"]))
     executor = None if slurm is None else on_partition(slurm, slurm_option or (), out / "slurm")
-    with stopping_as_interrupt():
-        runs = grokcheck.sweep(executor=executor, directory=out, device=options["device"], **axes)
+    try:
+        with stopping_as_interrupt():
+            runs = grokcheck.sweep(executor=executor, directory=out, device=options["device"], **axes)
+    except KeyboardInterrupt:
+        typer.echo(f"interrupted; the same command goes on from the runs saved in {out}", err=True)
+        raise
     diverged = sum(run.status == "diverged" for run in runs)
     runs.to_csv(table, history=history, keep=True, force=bool(options["force"]))
     typer.echo(f"{len(runs)} runs, of which {diverged} diverged, and {len(runs.failures)} failures; see {table}")

@@ -1,5 +1,7 @@
 """A submitit executor as a `concurrent.futures.Executor`. Its own jobs are not futures."""
 
+import atexit
+import logging
 import threading
 import time
 from collections import deque
@@ -51,9 +53,10 @@ class SubmititExecutor(Executor):
         self._submitted: dict[str, _Submitted] = {}
         self._room = MAX_JOBS
         self._last_submission = self._last_question = time.monotonic()
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._serve, daemon=True)
-        self._thread.start()
+        self._reasons_told: set[str] = set()
+        self._closing, self._cancelled = threading.Event(), threading.Event()
+        threading.Thread(target=self._serve, daemon=True).start()
+        atexit.register(self._close)  # a second Ctrl-C may cut the way to `shutdown` short
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         future: Future[T] = Future()
@@ -62,16 +65,8 @@ class SubmititExecutor(Executor):
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Cancel every job that is left, as after an interrupt, and let each save its work."""
-        self._closing.set()
-        self._thread.join()
+        self._close()
         left, self._submitted = self._submitted, {}
-        for future in [future for _, future in self._waiting] + [x.future for x in left.values()]:
-            future.cancel()
-        if left and self._on_slurm:
-            slurm.cancel(left)
-        else:
-            for submitted in left.values():
-                submitted.job.cancel(check=False)
         deadline = time.monotonic() + LAST_WORDS
         while wait and left and time.monotonic() < deadline:
             time.sleep(2 * LOOK_EVERY)
@@ -81,7 +76,29 @@ class SubmititExecutor(Executor):
                 over = [name for name, submitted in left.items() if submitted.job.done()]
             left = {name: submitted for name, submitted in left.items() if name not in over}
 
+    def _close(self) -> None:
+        self._closing.set()
+        self._cancelled.wait()  # a join that was interrupted once would return at once the next time
+        atexit.unregister(self._close)
+
     def _serve(self) -> None:
+        """Cancels on this thread, which no interrupt reaches."""
+        try:
+            self._follow()
+            self._cancel()
+        finally:
+            self._cancelled.set()
+
+    def _cancel(self) -> None:
+        for future in [future for _, future in self._waiting] + [x.future for x in self._submitted.values()]:
+            future.cancel()
+        if self._submitted and self._on_slurm:
+            slurm.cancel(self._submitted)
+        else:
+            for submitted in self._submitted.values():
+                submitted.job.cancel(check=False)
+
+    def _follow(self) -> None:
         while not self._closing.wait(LOOK_EVERY):
             try:
                 while self._waiting and len(self._submitted) < self._room and not self._closing.is_set():
@@ -136,7 +153,10 @@ class SubmititExecutor(Executor):
         for name, status in slurm.statuses(self._submitted).items():
             submitted = self._submitted[name]
             if status.never_starts:
-                raise Rejected(f"Slurm would never start job {name}, which is over a limit: {status.reason}")
+                raise Rejected(f"Slurm would never start job {name} as it was asked for: {status.reason}")
+            if status.is_held_up and status.reason not in self._reasons_told:
+                self._reasons_told.add(status.reason)
+                logging.getLogger(__name__).warning("Slurm job %s is waiting: %s", name, status.reason)
             if status.state not in slurm.ENDED or submitted.job.paths.result_pickle.exists():
                 continue
             submitted.ended = submitted.ended or now

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 CUT_SHORT = ("TIMEOUT", "PREEMPTED", "NODE_FAIL")  # through no fault of the job, so that its work may go on
 ENDED = (*CUT_SHORT, "COMPLETED", "CANCELLED", "FAILED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE", "FORGOTTEN")
-_NEVER_STARTS = re.compile(r"Partition(Time|Node)Limit|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?")
+_NEVER_STARTS = re.compile(
+    r"Partition(TimeLimit|NodeLimit|Config)|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+|DependencyNeverSatisfied"
+)
+_ITS_TURN_COMES = ("", "None", "Priority", "Resources", "Prolog", "Cleaning")
+_FILE_PATTERN = re.compile(r"%\d*[a-zA-Z%]|\\")  # which sbatch or submitit would expand or drop in a log's path
 _NOT_ONE_JOB = ("array", "wrap", "wait", "parsable", "quiet", "test-only", "clusters")
 _MEMORY = {"mem", "mem-per-cpu", "mem-per-gpu"}
 _CPUS = {"cpus-per-task", "cpus-per-gpu"}
@@ -38,21 +42,36 @@ class Needs:
 @dataclass(frozen=True)
 class Status:
     state: str
+    partitions: str = ""
     reason: str = ""
 
     @property
     def never_starts(self) -> bool:
-        """Many clusters accept a job that is over a limit, and leave it in the queue for good."""
-        return self.state == "PENDING" and bool(_NEVER_STARTS.fullmatch(self.reason))
+        """Many clusters accept a job that they cannot run, and leave it in the queue for good.
+
+        Of several partitions, the reason may hold for only one.
+        """
+        return self.is_held_up and "," not in self.partitions and bool(_NEVER_STARTS.fullmatch(self.reason))
+
+    @property
+    def is_held_up(self) -> bool:
+        """It waits for something other than its turn."""
+        return self.state == "PENDING" and self.reason not in _ITS_TURN_COMES
 
 
 def on_partition(partition: str, options: Sequence[str], logs: Path) -> "submitit.Executor":
     """An executor with the partition's own time limit. Each option is NAME or NAME=VALUE, from sbatch's long ones."""
+    if not partition.strip():
+        raise InputError("--slurm needs a partition's name; sinfo lists them")
+    if pattern := _FILE_PATTERN.search(str(logs.absolute())):
+        raise InputError(f"Slurm would take {pattern[0]} in {logs.absolute()} for a pattern; choose another folder")
     flags = dict(map(_flag, [f"partition={partition}", *options]))
     try:
         import submitit
 
-        cluster = submitit.SlurmExecutor(logs, python=f"exec {shlex.quote(sys.executable)}")
+        from grokcheck.training.sbatch import SlurmExecutor
+
+        cluster = SlurmExecutor(logs, python=f"exec {shlex.quote(sys.executable)}")
     except (ImportError, RuntimeError) as error:
         raise InputError(f"--slurm needs a Slurm cluster, and grokcheck's 'slurm' extra: {error}") from error
     # Python takes the batch shell's place, and with it the signal that warns of the time limit. Until it listens,
@@ -101,10 +120,10 @@ def with_defaults(cluster: "submitit.Executor", needs: Needs) -> "submitit.Execu
 
 def statuses(jobs: Collection[str]) -> dict[str, Status]:
     """Empty if Slurm does not answer. Unlike sacct, which submitit asks, squeue needs no accounting database."""
-    answer = _run("squeue", "--noheader", "--states=all", "--format=%i %T %r", f"--jobs={','.join(jobs)}")
+    answer = _run("squeue", "--noheader", "--states=all", "--format=%i %T %P %r", f"--jobs={','.join(jobs)}")
     if answer.returncode and "Invalid job id" not in answer.stderr:
         return {}
-    rows = (line.split(maxsplit=2) for line in answer.stdout.splitlines())
+    rows = (line.split(maxsplit=3) for line in answer.stdout.splitlines())
     listed = {row[0]: Status(*row[1:]) for row in rows if len(row) > 1}
     return {job: listed.get(job, Status("FORGOTTEN")) for job in jobs}
 
