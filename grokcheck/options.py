@@ -1,13 +1,14 @@
 """What a user may say about a task and a model. Each option is declared here once, and the Python keyword, the
 flag and the key in pyproject.toml all come from that. None means that the user did not say."""
 
+import ast
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from types import UnionType
 from typing import Any, Self, TypeVar, get_origin
 
-from grokcheck.errors import unknown
+from grokcheck.errors import InputError, unknown
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -112,3 +113,23 @@ def takes(record: type[TaskOptions]) -> Callable[[Function], Function]:
         return function
 
     return extend
+
+
+def parsed_arguments(pairs: list[str]) -> dict[str, object]:
+    """The `arguments` of a model, from KEY=VALUE words."""
+    found = {}
+    for key, equals, text in (pair.partition("=") for pair in pairs):
+        if not equals or not key.isidentifier():
+            raise InputError(f"write --arg as KEY=VALUE, not {key + equals + text!r}")
+        if key in found:
+            raise InputError(f"--arg gives {key} twice")
+        found[key] = _typed(text)
+    return found
+
+
+def _typed(text: str) -> object:
+    """A Python literal, or true, false or null. Anything else is text."""
+    try:
+        return ast.literal_eval({"true": "True", "false": "False", "null": "None"}.get(text, text))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text

@@ -1,3 +1,4 @@
+import html
 import re
 import socket
 import subprocess
@@ -79,6 +80,10 @@ def test_pruning_uses_the_controls_as_they_stand(bench):
     bench.prune(SMALL | {"weight_decay": 2.5, "steps": 10}, 0, "3,5")
     run = settled(bench).run
     assert (run.step, run.recipe.decay, run.pruned.nonzero()[0].tolist()) == (30, 2.5, [3, 5])
+    assert "With 16 neurons at step 20" in bench.state.pruning
+    assert f"With 14 neurons at step 30, it got {run.final['test_acc']:.1%}" in bench.state.pruning
+    bench.train(SMALL)
+    assert not settled(bench).pruning
 
 
 def test_settings_that_cannot_be_trained_keep_the_last_run(bench):
@@ -124,6 +129,8 @@ def test_every_outcome_has_its_words(grokked):
     assert lesson.OUTCOMES.keys() == set(OUTCOMES)
     sparse = {name: column[[0, 5, -1]] for name, column in grokked.history.items()}
     assert "too soon" in lesson.outcome(replace(grokked, history=sparse))
+    unfitted = grokked.history | {"train_acc": 0.9 * grokked.history["train_acc"]}
+    assert "without learning all its training labels" in lesson.outcome(replace(grokked, history=unfitted))
 
 
 def test_corrupted_labels_are_explained(trained):
@@ -136,6 +143,38 @@ def test_corrupted_labels_are_explained(trained):
 def test_a_file_that_is_no_model_gets_a_message_with_its_name_as_text():
     shown = exhibits.opened("<b>notes.pt", b"not a model", {"p": None, "inputs": ""})
     assert shown.startswith('<p class="notice" role="alert">&lt;b&gt;notes.pt')
+
+
+def test_options_left_from_another_file_do_not_change_a_saved_runs_verdict(bench):
+    bench.save()
+    shown = exhibits.opened("run", bench.state.saved.read_bytes(), {"op": "a*b", "architecture": "pizza"})
+    assert shown.endswith(bench.state.results)
+    assert "the options are not used" in shown
+
+
+def test_a_message_names_boxes_that_the_page_has(public):
+    content = (public / "checkpoints/pizza/model-b.pt").read_bytes()
+    options = {"architecture": "pizza", "activation": None, "arguments": ""}
+    asked = html.unescape(exhibits.opened("b.pt", content, options))
+    assert ('"arguments" mix=NUMBER' in asked, '"activation"' in asked, "--" in asked) == (True, True, False)
+    shown = exhibits.opened("b.pt", content, options | {"activation": "relu", "arguments": "mix=1"})
+    assert "Shown: 3481 of 3481 pairs right" in shown
+
+
+@pytest.mark.parametrize(
+    ("change", "words"), [({"activation": "linear"}, "not pure waves"), ({"op": "a^2+a*b+b^2"}, lesson.NO_WAVES)]
+)
+def test_the_suggested_experiments_are_told_in_plain_words(trained, monkeypatch, change, words):
+    monkeypatch.setattr(exhibits, "as_image_source", lambda figure, dpi: "")
+    shown = exhibits.ended(trained(**DEFAULTS | change)).partition("<details>")[0]
+    assert words in shown
+    assert not re.search(r"fourier\.|waive|cannot draw", shown)
+
+
+def test_the_bars_tell_a_memoriser_from_the_rule_as_their_caption_says(trained):
+    rule, memory = (grokcheck.explain(trained(**DEFAULTS | change)) for change in ({}, {"weight_decay": 0}))
+    assert sum(wave.share for wave in rule.spectrum) > 0.95
+    assert sum(wave.share for wave in memory.spectrum) < 0.5
 
 
 def test_a_public_transformer_is_explained(public):
@@ -211,10 +250,12 @@ def grok_prune_and_save(visitor):
     page.get_by_placeholder("3, 17").fill("300")
     visitor.button("Prune and train on").click()
     visitor.sees("This run has no neuron 300", "It grokked.")
+    for button, answer in [("Train", "It grokked."), ("Prune and train on", "This run has no neuron 300")]:
+        assert 0 < page.get_by_text(answer).bounding_box()["y"] - visitor.button(button).bounding_box()["y"] < 300
     page.get_by_placeholder("3, 17").fill("")
     visitor.move("steps", "Home")
     visitor.button("Prune and train on").dblclick()
-    visitor.sees("Finished at step 700, 16 of 128 neurons pruned")
+    visitor.sees("Finished at step 700, 16 of 128 neurons pruned", "With 112 neurons at step 700")
     visitor.button("Save the run").click()
     visitor.sees("run-p23-step700.safetensors")
 

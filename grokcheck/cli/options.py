@@ -1,6 +1,5 @@
 """Options that several commands share, each declared once."""
 
-import ast
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from grokcheck.errors import InputError
-from grokcheck.options import ModelOptions, TaskOptions
+from grokcheck.options import ModelOptions, TaskOptions, parsed_arguments
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Table = dict[str, tuple[Any, str]]  # name -> type and help
@@ -73,27 +72,8 @@ def at_commas(values: list[str]) -> list[str]:
 def model_keywords(options: dict[str, Any]) -> dict[str, Any]:
     """The keywords that the MODEL and DEVICE flags stand for."""
     found = {keyword: options.get(x.name or keyword) for keyword, x in _SPELLINGS.items()}
-    found["arguments"] = _arguments(found["arguments"] or []) or None
+    found["arguments"] = parsed_arguments(found["arguments"] or []) or None
     return {keyword: x for keyword, x in found.items() if x not in (None, [])} | given(options, DEVICE)
-
-
-def _arguments(pairs: list[str]) -> dict[str, object]:
-    found = {}
-    for key, equals, text in (pair.partition("=") for pair in pairs):
-        if not equals or not key.isidentifier():
-            raise InputError(f"write --arg as KEY=VALUE, not {key + equals + text!r}")
-        if key in found:
-            raise InputError(f"--arg gives {key} twice")
-        found[key] = _typed(text)
-    return found
-
-
-def _typed(text: str) -> object:
-    """A Python literal, or true, false or null. Anything else is text."""
-    try:
-        return ast.literal_eval({"true": "True", "false": "False", "null": "None"}.get(text, text))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return text
 
 
 def model_files(options: dict[str, Any]) -> list[Path]:

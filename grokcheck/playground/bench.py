@@ -10,14 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import grokcheck
 from grokcheck.errors import InputError
-from grokcheck.playground import exhibits
+from grokcheck.playground import exhibits, lesson
 from grokcheck.playground.settings import DEFAULTS, SETTINGS, Choices
 from grokcheck.training.loop import CHANGEABLE, Interrupted
 from grokcheck.training.run import Run
 
+Place = Literal["training", "pruning"]  # where on the page a button stands
 LOG_EVERY = 10
 # Figures are redrawn after 30, 150, 750, ... steps, since a run changes fastest at first, and after a long wait.
 FIRST_DRAWING, DRAWING_RATIO, LONGEST_WAIT = 30, 5, 10.0
@@ -32,6 +34,8 @@ class State:
     activity: str = ""  # empty unless a run is under way
     done: float = 0.0  # the share of its steps taken
     notice: str = ""
+    pressed_at: Place = "training"
+    pruning: str = ""  # what pruning did to the last run
     results: str = ""  # HTML
     saved: Path | None = None
 
@@ -50,9 +54,10 @@ class Bench:
         """Where a new page's controls start."""
         return self.state.choices or DEFAULTS
 
-    def press(self, action: Callable[[], None]) -> None:
+    def press(self, action: Callable[[], None], place: Place = "training") -> None:
         """Carry out a button's action, one at a time, and turn its refusal into a notice."""
         with self._changed:
+            self._update(pressed_at=place, notice="")
             try:
                 action()
             except (InputError, OSError) as error:
@@ -60,7 +65,7 @@ class Bench:
 
     def train(self, choices: Choices) -> None:
         self._require_idle()
-        self._start(partial(grokcheck.train, **choices), choices, first=0)  # type: ignore[arg-type]
+        self._start(partial(grokcheck.train, **choices), choices)  # type: ignore[arg-type]
 
     def prune(self, choices: Choices, least: float | None, named: str) -> None:
         """Remove the `least` periodic neurons and those `named`, and train on."""
@@ -73,7 +78,7 @@ class Bench:
             kept = " and ".join(SETTINGS[name].shown(own[name]) for name in moved)
             raise InputError(f"This run has {kept}, which training on cannot change. Set that back, or press Train.")
         job = partial(grokcheck.resume, run, prune=_to_prune(run, least, named), **onward)  # type: ignore[arg-type]
-        self._start(job, choices, first=run.step)
+        self._start(job, choices, start=run)
 
     def stop(self) -> None:
         if not self.state.activity:
@@ -116,21 +121,22 @@ class Bench:
             raise InputError(f"There is no run to {verb} yet. Press Train first.")
         return self.state.run
 
-    def _start(self, job: Callable[..., Run], choices: Choices, first: int) -> None:
+    def _start(self, job: Callable[..., Run], choices: Choices, start: Run | None = None) -> None:
         self._stop.clear()
-        self._update(activity="Starting", done=0.0, notice="")
-        self._worker = threading.Thread(target=self._work, args=(job, choices, first), daemon=True)
+        self._update(activity="Starting", done=0.0, notice="", pruning="")
+        self._worker = threading.Thread(target=self._work, args=(job, choices, start), daemon=True)
         self._worker.start()
 
-    def _work(self, job: Callable[..., Run], choices: Choices, first: int) -> None:
-        before = self.state
+    def _work(self, job: Callable[..., Run], choices: Choices, start: Run | None) -> None:
+        before, first = self.state, start.step if start else 0
         try:
             try:
                 run = job(on_log=self._watcher(choices, first), progress=False, log_every=LOG_EVERY)
             except Interrupted as stopped:
                 run = stopped.run
             self._update(run=run, saved=None, activity="Checking every pair")
-            self._update(results=exhibits.ended(run), activity="", notice="")
+            pruning = lesson.pruning(start, run) if start else ""
+            self._update(results=exhibits.ended(run), pruning=pruning, activity="", notice="")
         except InputError as error:
             self._update(results=before.results, activity="", notice=f"That cannot be trained: {error}")
         except Exception as error:  # the buttons would otherwise wait for this thread for ever

@@ -1,8 +1,10 @@
 """The page's words, for a reader who has never heard of grokking."""
 
+import re
 from dataclasses import dataclass
 
 import grokcheck
+from grokcheck.questions import Answer
 from grokcheck.training.run import Run
 
 INTRODUCTION = """
@@ -26,7 +28,7 @@ Press **Train** with the settings as they are. Then change one thing at a time:
 """
 PRUNING = """
 **Does it need every neuron?** Pruning removes neurons for good. The run then trains on for as many steps as
-the slider says, with the learning rates, weight decay and dropout shown above.
+the slider says, with the learning rates, weight decay and dropout that the controls show.
 """
 THEORY = """
 ## 2. Why waves can add
@@ -38,7 +40,7 @@ in step, and add up. At a wrong one they are out of step, and mostly cancel.
 OPENING = """
 ## 3. Explain a saved model
 
-Choose a run saved above, or a checkpoint of your own. A saved run needs none of the options.
+Choose a run saved above, or a checkpoint of your own. A saved run uses none of the options.
 A checkpoint needs those that its file does not show, and a message says which. Its task is taken
 to be a+b unless you choose another.
 """
@@ -47,6 +49,15 @@ TERMS = (
     "A held-out pair (a, b) is twin-free if (b, a) was not trained on either. "
     "Waves are sufficient if the network is right with them alone, and necessary if it fails without them."
 )
+NO_WAVES = "This task has no waves that the page could look for, so the figures of waves are left out."
+WAVE_FAULTS = {
+    "fourier.purity": "its neurons are not pure waves",
+    "fourier.sufficient": "its waves alone do not give the answers",
+    "fourier.necessary": "its answers do not rest on its waves",
+    "fourier.frequency-match": "too few neurons keep to one frequency",
+    "fourier.phase-lock": "its waves are out of step",
+    "fourier.embedding": "it does not write the numbers as waves",
+}
 CERTIFICATES = {
     "proved": "On every pair the right answer scores highest, even allowing for rounding errors.",
     "refuted": "On some pair a wrong answer scores at least as high as the right one. Try more neurons.",
@@ -79,8 +90,9 @@ NEURONS = Caption(
 )
 LOGITS = Caption(
     "Each frequency's share of the scores, and the mean score by distance from the right answer",
-    "one peak at 0, on the right. A logit is the score of a possible answer. The bars are the waves of which the "
-    "scores are made, and they all crest together only at the right answer.",
+    "bars that add up to nearly 100%. A logit is the score of a possible answer, and each bar is one wave's share of "
+    "the scores. The waves crest together only at the right answer: the peak at 0. A network that has only "
+    "memorised has a peak too, from its training pairs, but its bars add up to far less.",
 )
 INTERFERENCE = Caption(
     "Waves added head to tail, and the size of their sum against their alignment",
@@ -107,8 +119,8 @@ OUTCOMES = {
     "partial": "It has nearly found the rule, but still gets some held-out pairs wrong. More steps or data may help.",
     "memorised": "It memorised. It had learnt its training pairs by step {fit:.0f}, but has not found the rule. "
     "More data, more steps or more weight decay may help.",
-    "unfitted": "It has not even learnt its training pairs. It may need more steps, more neurons, another activation "
-    "or less weight decay.",
+    "unfitted": "It has not even learnt its training pairs. It may need more steps, more neurons, another activation, "
+    "lower learning rates or less weight decay.",
     "collapsed": "It found the rule by step {generalise:.0f}, and then lost it.",
     "diverged": "It diverged: its weights grew without limit. Lower the learning rates.",
 }
@@ -123,6 +135,8 @@ def outcome(run: Run) -> str:
     if len(run.history["step"]) < 2:
         return "It was stopped before it had taken a step."
     (curve,) = grokcheck.audit_curves(run).sources.values()
+    if curve.outcome == "immediate" and curve.fit_step is None:
+        return f"It found the rule by step {curve.generalise_step:.0f}, without learning all its training labels."
     return OUTCOMES[curve.outcome].format(fit=curve.fit_step, generalise=curve.generalise_step)
 
 
@@ -132,6 +146,8 @@ def accuracies(run: Run) -> str:
     if run.recipe.train_fraction < 1:
         text += f", and gets {last['test_acc']:.1%} of the held-out pairs right"
     text += f". A blind guess gets {1 / run.recipe.p:.1%}."
+    if left_out := int((~run.task.domain).sum()):
+        text += f" The task leaves out {left_out} pairs, as division must those with no answer."
     if wrong:
         text += (
             f" Corruption made {wrong} of those labels wrong. The curves count agreement with the labels, but "
@@ -139,3 +155,19 @@ def accuracies(run: Run) -> str:
             f"{given - wrong} of {given} training pairs right."
         )
     return text
+
+
+def pruning(before: Run, after: Run) -> str:
+    if after.status == "diverged":
+        return OUTCOMES["diverged"]
+    had, has = (
+        f"{(~run.pruned).sum()} neurons at step {run.step}, it got {run.final['test_acc']:.1%}"
+        for run in (before, after)
+    )
+    return f"With {had} of the held-out pairs right. With {has}. The figures above now show that run."
+
+
+def reason(answer: Answer) -> str:
+    """Without the checks' ids, or advice on waiving them."""
+    faults = [WAVE_FAULTS.get(id, id) for id in re.findall(r"fourier\.[a-z-]+", answer.reason)]
+    return f"{'; '.join(faults)}." if answer.state == "refuted" and faults else answer.reason

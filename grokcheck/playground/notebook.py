@@ -22,7 +22,13 @@ def _() -> tuple[object, ...]:
 
 @app.cell
 def _() -> None:
-    widgets.show_status()
+    widgets.show_status("training")
+    return
+
+
+@app.cell
+def _() -> None:
+    widgets.show_results()
     return
 
 
@@ -37,7 +43,7 @@ def _() -> tuple[object, ...]:
 
 @app.cell
 def _() -> None:
-    widgets.show_results()
+    widgets.show_status("pruning")
     return
 
 
@@ -58,7 +64,7 @@ def _(
     if train.value:
         BENCH.press(lambda: BENCH.train(widgets.values(settings)))
     if prune.value:
-        BENCH.press(lambda: BENCH.prune(widgets.values(settings), least.value, named.value))
+        BENCH.press(lambda: BENCH.prune(widgets.values(settings), least.value, named.value), "pruning")
     return
 
 

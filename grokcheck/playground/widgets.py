@@ -14,7 +14,7 @@ import marimo as mo
 from grokcheck.models.layouts.reading import ARCHITECTURES
 from grokcheck.networks.activations import ACTIVATIONS
 from grokcheck.playground import exhibits
-from grokcheck.playground.bench import BENCH, State
+from grokcheck.playground.bench import BENCH, Place, State
 from grokcheck.playground.settings import SETTINGS, TASKS, Choices, Setting, Value
 
 Control = mo.ui.slider | mo.ui.dropdown | mo.ui.number | mo.ui.text
@@ -34,6 +34,7 @@ def opening_controls() -> dict[str, Control]:
         "p": mo.ui.number(label="p, the modulus", full_width=True),
         "heads": mo.ui.number(label="heads", full_width=True),
         "inputs": mo.ui.text(placeholder="a b p", label="inputs", debounce=False, full_width=True),
+        "arguments": mo.ui.text(placeholder="mix=1 causal=true", label="arguments", debounce=False, full_width=True),
     }
 
 
@@ -54,8 +55,14 @@ def panel(html: str) -> mo.Html:
     return mo.Html(f'<div class="play">{html}</div>')
 
 
-def show_status() -> None:
-    _keep_showing(lambda state: exhibits.status(state.activity, state.done, state.notice))
+def show_status(place: Place) -> None:
+    """The results lie between the two places, so each answers the buttons that stand by it."""
+
+    def status(state: State) -> str:
+        notice = state.notice if state.pressed_at == place else ""
+        return exhibits.status(state.activity, state.done, notice, state.pruning if place == "pruning" else "")
+
+    _keep_showing(status)
 
 
 def show_results() -> None:
