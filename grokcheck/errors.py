@@ -28,7 +28,8 @@ def unknown(kind: str, given: object, known: Iterable[str]) -> InputError:
     """An error for a name that is not one of `known`, with the nearest one as a suggestion."""
     names = list(known)
     near = difflib.get_close_matches(str(given), names, n=1)
-    advice = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(names)}"
+    choice = f"choose from {', '.join(names)}" if names else "there is none here"
+    advice = f"did you mean {near[0]!r}?" if near else choice
     return InputError(f"unknown {kind} {given!r}; {advice}")
 
 

@@ -245,4 +245,10 @@ def test_a_finding_is_no_pass_in_any_format(monkeypatch, scale, cli, typeset):
     assert skipped.get("message").startswith("not established")
     assert "| finding | claim.circles |" in Path("r.md").read_text()
     assert r"\grokset{status}{claim.circles}{finding}" in Path("values.tex").read_text()
-    assert "It is no pass" in " ".join(typeset(Path("r.tex")).split())
+    text = " ".join(typeset(Path("r.tex")).split())
+    for words in ("It is no pass", "the claim: Principal components", "95% Student", "training fraction of 0.55"):
+        assert words in text
+
+
+def test_a_claim_has_no_limit_to_set(cli):
+    assert "there is none here" in cli("reproduce", "--limit", "claim.linear=0.5").err

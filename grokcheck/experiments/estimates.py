@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 
 from grokcheck.support.backends import Floats
 
+INTERVALS = "95% Student, over the seeds; a ratio of steps or losses is averaged in logarithms"
+
 
 @dataclass(frozen=True)
 class Estimate:

@@ -6,6 +6,7 @@ from grokcheck.checks.policy import Policy
 from grokcheck.checks.provenance import provenance
 from grokcheck.errors import integer
 from grokcheck.experiments.claims import CLAIMS
+from grokcheck.experiments.estimates import INTERVALS
 from grokcheck.experiments.study import FULL, QUICK, Study
 from grokcheck.results import Report
 from grokcheck.support import files
@@ -24,5 +25,6 @@ def reproduce(
     rules, place = Policy(**policy), torch_device(device)
     study = Study(FULL if full else QUICK, integer("seed", seed, 0), directory, place)
     results = rules.run(rules.checks(CLAIMS), study)
-    about = provenance(form="full" if full else "quick", seeds=study.scale.seeds, seed=seed, device=str(place))
+    form, seeds = "full" if full else "quick", study.scale.seeds
+    about = provenance(form=form, seeds=seeds, seed=seed, intervals=INTERVALS, device=str(place))
     return rules.report(results, provenance=about, sources={"": study})

@@ -13,11 +13,14 @@ _SEEDS_SAY = {Status.PASS: "support it", Status.FAIL: "contradict it", Status.UN
 
 
 def claim(name: str) -> Callable[[Callable[[Study], Finding]], Check]:
-    """A decorator that makes a function a check. Its docstring states the claim."""
+    """A decorator that makes a function a check. Its docstring's first line states the claim."""
 
     def as_check(measure: Callable[[Study], Finding]) -> Check:
+        statement = (measure.__doc__ or "").partition("\n")[0]
+
         def judge(study: Study, limit: None) -> Finding:
-            return measure(study)
+            found = measure(study)
+            return replace(found, message=f"{found.message}\nthe claim: {statement}")
 
         judge.__doc__ = measure.__doc__
         return Check(f"claim.{name}", judge, evidence=Evidence.SAMPLED, adjustable=False)

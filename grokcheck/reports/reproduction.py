@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from grokcheck.experiments.study import SMALL, Study
 from grokcheck.reports import figures
 from grokcheck.reports.figures.claims import critical_fractions, searches
+from grokcheck.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from grokcheck.reports.latex import Drawing
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 def drawings(study: Study) -> list["Drawing"]:
     found: list[Drawing] = []
     if run := study.exhibits.main:
-        found.append((partial(figures.curves, run), "The first seed's run."))
+        found.append((partial(figures.curves, run), f"The first seed's run, with {_settings(run.recipe)}."))
         found.append(
             (partial(figures.components, run), "Its residues on two principal components of its output layer.")
         )
@@ -25,5 +26,10 @@ def drawings(study: Study) -> list["Drawing"]:
         caption = "Critical fractions, with intervals that include the search's resolution, and each law's best fit."
         found.append((partial(critical_fractions, scaling), caption))
     if run := study.exhibits.corrupted:
-        found.append((partial(figures.table, run), "A run with corrupted labels, judged by the true ones."))
+        caption = f"A run with corrupted labels, judged by the true ones. It has {_settings(run.recipe)}."
+        found.append((partial(figures.table, run), caption))
     return found
+
+
+def _settings(recipe: Recipe) -> str:
+    return f"$p = {recipe.p}$, $N = {recipe.width}$ and a training fraction of {recipe.train_fraction:g}"
