@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from tests.cluster import output, until
 
 pytestmark = pytest.mark.slurm
 SMALL = {"p": 11, "width": 24, "train_fraction": 0.6, "steps": 30}
-LONG = SMALL | {"steps": 12_000}
+LONG_SECONDS = 3
 OUT = Path("my runs, 10%")
 
 
@@ -33,6 +34,15 @@ def _cluster():
 def _no_job_left():
     yield
     cluster.cancel_all()
+
+
+@pytest.fixture(scope="module")
+def long():
+    """A recipe that takes long enough to be caught in flight, however fast this machine trains."""
+    grokcheck.train(**SMALL)
+    start, steps = time.thread_time(), 5000
+    grokcheck.train(**SMALL | {"steps": steps})
+    return SMALL | {"steps": round(steps * LONG_SECONDS / (time.thread_time() - start))}
 
 
 def arguments(recipe, *more, partition="short"):
@@ -145,8 +155,8 @@ def test_a_job_that_is_held_up_says_why_and_a_second_ctrl_c_does_not_leave_it_be
     assert "the same command goes on" in capfd.readouterr().err
 
 
-def test_ctrl_c_saves_the_runs_and_the_same_command_goes_on(cli):
-    words = arguments(LONG | {"width": "24,25"}, "--slurm-option=cpus-per-task=2")  # so that one job waits
+def test_ctrl_c_saves_the_runs_and_the_same_command_goes_on(cli, long):
+    words = arguments(long | {"width": "24,25"}, "--slurm-option=cpus-per-task=2")  # so that one job waits
     with command(*words) as driver:
         training()
         os.killpg(driver.pid, signal.SIGINT)
@@ -154,16 +164,16 @@ def test_ctrl_c_saves_the_runs_and_the_same_command_goes_on(cli):
     assert jobs("%T") == ["CANCELLED"] * 2
     (run,) = stored()
     assert run.status == "interrupted"
-    assert 0 < run.step < LONG["steps"]
+    assert 0 < run.step < long["steps"]
     assert cli(*words).status == 0
     assert [row["status"] for row in rows()] == ["finished"] * 2
     assert_unbroken(stored()[1])
 
 
 @pytest.mark.parametrize(("limit", "state"), [("warned", "COMPLETED"), ("unwarned", "TIMEOUT")])
-def test_a_job_that_runs_out_of_time_is_continued(limit, state):
+def test_a_job_that_runs_out_of_time_is_continued(limit, state, long):
     more = ["--slurm-option=signal=B:CONT@1"] * (limit == "unwarned")
-    with command(*arguments(LONG, *more)) as driver:
+    with command(*arguments(long, *more)) as driver:
         process = training()
         process.suspend()  # Slurm looks at the time only twice a minute
         output("scontrol", "update", f"job={jobs('%i')[0]}", "EndTime=now+1" if more else "TimeLimit=1")
@@ -180,8 +190,8 @@ def test_a_job_that_runs_out_of_time_is_continued(limit, state):
     assert_unbroken(*stored())
 
 
-def test_a_requeued_job_goes_on_from_its_file():
-    with command(*arguments(LONG)) as driver:
+def test_a_requeued_job_goes_on_from_its_file(long):
+    with command(*arguments(long)) as driver:
         training()
         (job,) = jobs("%i")
         output("scontrol", "requeue", job)
