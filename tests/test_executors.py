@@ -236,3 +236,21 @@ def test_ctrl_c_as_a_thread_starts_still_waits_for_its_run(monkeypatch, request)
     with pytest.raises(KeyboardInterrupt):
         sweep(**SMALL, directory="runs")
     assert [load_run(file).status for file in Path("runs").iterdir()] == ["interrupted"]
+
+
+def test_ctrl_c_that_lands_on_another_thread_is_heard(monkeypatch, request):
+    """As one may when two signals come together."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    step = Stack.take_step
+
+    def take_step(stack):
+        time.sleep(0.1)
+        if stack.step == 3:
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        step(stack)
+
+    monkeypatch.setattr(Stack, "take_step", take_step)
+    with pytest.raises(KeyboardInterrupt):
+        sweep(**SMALL, directory="runs")
+    assert [load_run(file).status for file in Path("runs").iterdir()] == ["interrupted"]

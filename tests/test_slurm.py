@@ -182,8 +182,9 @@ def test_a_job_that_runs_out_of_time_is_continued(limit, state, long):
             pending = Path(f"/proc/{process.pid}/status").read_text().split("ShdPnd:")[1].split()[0]
             return int(pending, 16) or process.status() != psutil.STATUS_STOPPED
 
-        until(is_signalled, 100)
-        process.resume()
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, psutil.NoSuchProcess):
+            until(is_signalled, 100)  # Slurm's own SIGCONT may let it save and end between two looks
+            process.resume()
         assert driver.wait(120) == 0
     assert jobs("%T")[0] == state
     assert len(jobs("%T")) == 2

@@ -6,7 +6,6 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import as_completed
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +21,7 @@ from grokcheck.options import ModelOptions, takes
 from grokcheck.reports.timeline import Timeline
 from grokcheck.support import files
 from grokcheck.support.progress import track
-from grokcheck.training.executors import as_executor
+from grokcheck.training.executors import as_executor, as_finished
 from grokcheck.views.logits import Logits
 
 MAX_JOBS = 64  # each binds the model once
@@ -126,7 +125,7 @@ def _in_parallel(
         }
         for future in futures:
             context.callback(future.cancel)
-        for future in track(as_completed(futures), count, "Following", show=progress):
+        for future in track(as_finished(futures), count, "Following", show=progress):
             error = future.exception()
             outcomes += [_problem(snapshot, error) for snapshot in futures[future]] if error else future.result()
     return outcomes

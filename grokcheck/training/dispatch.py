@@ -17,7 +17,15 @@ from grokcheck.support.backends import Device, torch_device
 from grokcheck.support.precision import kept_thread_count
 from grokcheck.support.progress import track
 from grokcheck.support.runtime import deferred_interrupt
-from grokcheck.training.executors import LAST_WORDS, MAX_JOBS, AnyExecutor, CutShort, Rejected, as_executor
+from grokcheck.training.executors import (
+    LAST_WORDS,
+    MAX_JOBS,
+    AnyExecutor,
+    CutShort,
+    Rejected,
+    as_executor,
+    next_finished,
+)
 from grokcheck.training.jobs import Job, Outcome, memory, stacked, work
 from grokcheck.training.recipe import Recipe
 from grokcheck.training.slurm import Needs
@@ -66,7 +74,7 @@ def _outcomes(stacks: list[list[Job]], submit: Submit, device: torch.device) -> 
             future = submit(stack)
             running[future] = stack
             future.add_done_callback(finished.put)
-        future = finished.get()
+        future = next_finished(finished)
         stack, unfinished = running.pop(future), []
         for job, outcome in zip(stack, _results(future, stack), strict=True):
             if isinstance(outcome, str) or outcome.status != "interrupted":

@@ -2,10 +2,11 @@
 
 import atexit
 import logging
+import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Executor, Future, InvalidStateError
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
@@ -170,6 +171,21 @@ class SubmititExecutor(Executor):
 def _fail(future: Future[Any], error: Exception) -> None:
     with suppress(InvalidStateError):  # it was cancelled, or has failed already
         future.set_exception(error)
+
+
+def next_finished(finished: queue.SimpleQueue[Future[T]]) -> Future[T]:
+    """Wakes now and then. A signal that lands on another thread, as one of two may, does not end a wait."""
+    while True:
+        with suppress(queue.Empty):
+            return finished.get(timeout=LOOK_EVERY)
+
+
+def as_finished(futures: Collection[Future[T]]) -> Iterator[Future[T]]:
+    """`as_completed`, for a caller that must hear Ctrl-C."""
+    finished: queue.SimpleQueue[Future[T]] = queue.SimpleQueue()
+    for future in futures:
+        future.add_done_callback(finished.put)
+    return (next_finished(finished) for _ in futures)
 
 
 def as_executor(executor: AnyExecutor, needs: slurm.Needs | None = None) -> AbstractContextManager[Executor]:
