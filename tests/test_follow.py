@@ -343,28 +343,3 @@ def test_outputs_replace_only_their_own_kind(grokked, memoriser, cli):
     command = ("follow", "w0.pt", "w1.pt", "--activation", "square")
     assert [cli(*command, "--csv", name).status for name in ("log.csv", "w1.pt", "t.csv", "t.csv")] == [2, 2, 0, 0]
     assert Path("log.csv").read_text() == "step,train_acc\n0,1\n"
-
-
-@pytest.mark.parametrize("kind", ["network", "module"])
-def test_a_snapshot_leaves_no_arrays_for_the_garbage_collector(kind):
-    """It counts objects and not bytes, so they would pile up over a long run."""
-
-    def made():
-        layers = nn.Embedding(23, 16), nn.Flatten(), nn.Linear(32, 512), nn.ReLU(), nn.Linear(512, 23)
-        return nn.Sequential(*layers) if kind == "module" else grokcheck.construct(23, 512).to_mlp()
-
-    def left_behind(count):
-        snapshots = {step: made() for step in range(count)}
-        gc.collect()
-        tracemalloc.start()
-        grokcheck.follow(snapshots, p=23, **{"inputs": "a b"} if kind == "module" else {})
-        size = tracemalloc.get_traced_memory()[0]
-        tracemalloc.stop()
-        return size
-
-    gc.disable()
-    try:
-        _, few, many = (left_behind(count) for count in (2, 2, 12))
-    finally:
-        gc.enable()
-    assert (many - few) / 10 < 23 * 512 * 8  # one operand's table

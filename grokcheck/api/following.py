@@ -1,6 +1,7 @@
 """`follow` and `Monitor`: a run through training, from its snapshots or from inside its loop."""
 
 import contextlib
+import gc
 import math
 import pickle
 import tempfile
@@ -108,6 +109,7 @@ def _each(
                 yield Measurement(current).under(focus, snapshot.step)
         except InputError as error:
             yield _problem(snapshot, error)
+        gc.collect(1)  # reading a file leaves cycles, and Python counts objects and not bytes
 
 
 def _job(last: Snapshot, snapshots: Sequence[Snapshot], options: ModelOptions, focus: Focus) -> list[Reading | Problem]:

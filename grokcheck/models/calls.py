@@ -78,27 +78,10 @@ def tokens(template: str, p: int, operands: Ints) -> Ints:
     """The (n, T) tokens of a template such as "a p b p+1". Nothing is reduced modulo p."""
     letters = LETTERS[: operands.shape[1]]
     names = dict(zip(letters, operands.T, strict=True)) | {"p": p}
-    seen = set()
-
-    def value(node: ast.expr) -> Any:
-        match node:
-            case ast.Name(name) if name in names:
-                seen.add(name)
-                return names[name]
-            case ast.Constant(int(constant)):
-                return constant
-            case ast.BinOp(left, ast.Add(), right):
-                return value(left) + value(right)
-            case ast.BinOp(left, ast.Sub(), right):
-                return value(left) - value(right)
-            case ast.BinOp(left, ast.Mult(), right):
-                return value(left) * value(right)
-        raise SyntaxError
-
     try:
-        zeros = np.zeros(len(operands), np.int64)
-        columns = [zeros + value(ast.parse(word, mode="eval").body) for word in words(template)]
-        if not set(letters) <= seen:
+        trees = [ast.parse(word, mode="eval").body for word in words(template)]
+        columns = [np.zeros(len(operands), np.int64) + _token(tree, names) for tree in trees]
+        if not set(letters) <= {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}:
             raise SyntaxError
     except (SyntaxError, ValueError, OverflowError) as error:
         raise InputError(
@@ -106,6 +89,21 @@ def tokens(template: str, p: int, operands: Ints) -> Ints:
             f"made of {', '.join(letters)}, p and integers, such as '{' '.join(letters)} p' or 'a+2 0 b+2 1'"
         ) from error
     return np.stack(columns, axis=1)
+
+
+def _token(node: ast.expr, names: Mapping[str, Ints | int]) -> Ints | int:
+    match node:
+        case ast.Name(name) if name in names:
+            return names[name]
+        case ast.Constant(int(constant)):
+            return constant
+        case ast.BinOp(left, ast.Add(), right):
+            return _token(left, names) + _token(right, names)
+        case ast.BinOp(left, ast.Sub(), right):
+            return _token(left, names) - _token(right, names)
+        case ast.BinOp(left, ast.Mult(), right):
+            return _token(left, names) * _token(right, names)
+    raise SyntaxError
 
 
 def logits_of(output: Any) -> Any:
