@@ -259,7 +259,7 @@ def test_memory_does_not_wait_for_a_collection(states):
     def peak(count):
         gc.collect(), gc.disable(), tracemalloc.start()
         try:
-            follow(dict.fromkeys(range(count), "run/ckpt_40.pt"), **OWN)
+            follow(dict.fromkeys(range(count), "run/ckpt_40.pt"), progress=False, **OWN)
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop(), gc.enable()
