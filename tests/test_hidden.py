@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from torch import nn
 
 import grokcheck
 from benchmarks.zoo import handmade
+from benchmarks.zoo.outside import behind_a_function
+from benchmarks.zoo.specimen import Specimen
 from grokcheck import InputError, check
 from tests.helpers import WAVES, failed, perfect
 
@@ -66,3 +69,11 @@ def test_a_table_that_is_shown_after_its_activation_is_still_a_table(order):
         return {name: layers[name] for name in order}
 
     assert failed(check(lambda a, b: perfect(P)[a, b], p=P, hidden=hidden)) >= WAVES
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_what_the_read_out_leaves_unexplained_does_not_make_waves_sufficient(seed):
+    module = handmade.on_one_circle(21, nn.LeakyReLU(), np.random.default_rng(seed))
+    shown = behind_a_function(Specimen("", False, True, "", module, {"p": 21, "op": "a+b", "inputs": "one-hot"}))
+    report = check(shown.model, **shown.options)
+    assert [report[id].status for id in ("accuracy.table", "fourier.sufficient")] == ["pass", "fail"]

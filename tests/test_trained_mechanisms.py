@@ -49,6 +49,10 @@ MEMORISERS = {
     "in its attention": (deep.Plan("transformer", 19, "a+b", 2, "gelu", False, 1.0, 3e-3, 0.1, 0, 0, 100_292), 250),
     "with fairly pure neurons": (deep.Plan("transformer", 31, "a-b", 1, "leaky", True, 1.0, 5e-3, 0, 0, 0, 22017), 150),
     "from waves": (deep.Plan("wave-fed transformer", 23, "a-b", 2, "gelu", False, 1.0, 3e-3, 0, 0, 0, 23034), 200),
+    "in its normalisation": (
+        deep.Plan("wave-fed fused transformer", 19, "a-b", 1, "gelu", False, 1.0, 5e-3, 0, 0, 0, 223047),
+        375,
+    ),
 }
 
 
@@ -76,7 +80,8 @@ def two_frequencies_a_neuron(attention, noise=0.0):
     def forward(m, x):
         rows = m.table[x]
         weights = (0.02 * rows[..., 0]).softmax(1) if attention else torch.full(x.shape, 0.5)
-        return ((weights[..., None] * rows).sum(1)[:, :10] @ m.w.T).square() @ m.u
+        each_alone = ((rows[..., :10] @ m.w.T / 2).square() @ m.u).sum(1)
+        return ((weights[..., None] * rows).sum(1)[:, :10] @ m.w.T).square() @ m.u - each_alone
 
     return Function(forward, table=table, w=np.vstack([units + extra, units - extra]), u=np.vstack([out, out]))
 

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.zoo import deep, handmade, shallow
 from benchmarks.zoo.specimen import Specimen
 
-SEEDS_A_HALF = 200_000
+FIRST_SEEDS = (200_000, 300_000)  # of each half
 GROUPS = [(24, "S4"), (14, "D7"), (22, "D11"), (16, "Q16"), (24, "Z2xZ12"), (18, "Z3xS3"), (30, "D15"), (36, "S3xS3")]
 
 
@@ -20,8 +20,19 @@ def sums(*moduli: int) -> list[tuple[int, str]]:
     return [(p, "a+b") for p in moduli]
 
 
+# Most handmade models have no seed, so each half has tasks of its own.
+HANDMADE = (
+    [*sums(5, 9, 14, 16, 18, 21, 22, 25), (17, "a*b"), (12, "a-b")],
+    [*sums(6, 12, 19, 20, 26, 27, 28, 31), (19, "a*b"), (10, "a-b")],
+)
+HANDMADE_GROUPS = (
+    [(14, "D7"), (16, "Q16"), (12, "D6"), (18, "Z3xS3")],
+    [(20, "D10"), (20, "Q20"), (18, "D9"), (16, "Z4xZ4")],
+)
+
+
 def modular(cache: Path, half: int) -> Iterator[Specimen]:
-    seed, others = half * SEEDS_A_HALF, [(17, "a-b"), (23, "a*b"), (19, "a/b"), (29, "a*b")]
+    seed, others = FIRST_SEEDS[half], [(17, "a-b"), (23, "a*b"), (19, "a/b"), (29, "a*b")]
     tasks = sums(7, 11, 12, 13, 17, 19, 23, 24, 29, 31, 37, 47, 59, 97) + others
     yield from with_disguises(shallow.specimens(tasks, seed, cache), seed)
     tasks = [*sums(19, 23, 24, 29, 31, 37), (29, "a-b"), (29, "a*b"), (23, "a/b")]
@@ -29,10 +40,7 @@ def modular(cache: Path, half: int) -> Iterator[Specimen]:
     yield from deep.specimens(tasks, counts, seed, cache)
     yield from more_transformers(seed, cache)
     yield from wave_fed(seed, cache)
-    tasks = [*sums(5, 7, 8, 11, 13, 17, 23, 24), (13, "a*b"), (17, "a-b")]
-    yield from handmade.specimens(
-        [*sums(9, 14, 15, 16, 18, 21, 22, 25), (17, "a*b"), (12, "a-b")] if half else tasks, seed
-    )
+    yield from handmade.specimens(HANDMADE[half], seed)
 
 
 def more_transformers(seed: int, cache: Path) -> Iterator[Specimen]:
@@ -54,15 +62,10 @@ def wave_fed(seed: int, cache: Path) -> Iterator[Specimen]:
 
 
 def groups(cache: Path, half: int) -> Iterator[Specimen]:
-    seed = half * SEEDS_A_HALF + 50_000
+    seed = FIRST_SEEDS[half] + 50_000
     yield from with_disguises(shallow.specimens([*GROUPS, (60, "A5")], seed, cache), seed)
     yield from deep.specimens(GROUPS, {"deep MLP": (30, 30)}, seed, cache)
-    small = (
-        [(14, "D7"), (16, "Q16"), (12, "D6"), (18, "Z3xS3")]
-        if half
-        else [(6, "S3"), (8, "D4"), (12, "Q12"), (12, "Z2xZ6")]
-    )
-    yield from handmade.specimens(small, seed)
+    yield from handmade.specimens(HANDMADE_GROUPS[half], seed)
 
 
 def with_disguises(two_layer: Iterator[Specimen], seed: int) -> Iterator[Specimen]:

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from benchmarks.zoo.architectures import Transformer, mlp, with_waves_for_embedding
-from benchmarks.zoo.specimen import LABELLING_FRACTION, Specimen, whole_table_label
+from benchmarks.zoo.specimen import LABELLING_FRACTION, Specimen, whole_table_kind, whole_table_label
 from grokcheck.algebra.task import Task
 
 LOOK_EVERY = 50  # steps
@@ -112,7 +112,7 @@ def specimens(
         model.load_state_dict(found["state"])
         good = whole_table_label(found["held_out"]) if whole_table and found["right"] else found["right"]
         if good is not None:
-            kind = "unfinished" if not found["right"] else "grokked" if good else "fitted to the table"
+            kind = "unfinished" if not found["right"] else whole_table_kind(good) if whole_table else "grokked"
             options = {"p": plan.p, "op": plan.op, "inputs": "a b"}
             label = f"{family.replace('fused ', '').replace('wide ', '')}, {kind}"
             yield Specimen(label, good, found["right"], f"{plan}, {found['steps']} steps", model, options)

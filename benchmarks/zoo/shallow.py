@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.zoo.specimen import LABELLING_FRACTION, Specimen, whole_table_label
+from benchmarks.zoo.specimen import LABELLING_FRACTION, Specimen, whole_table_kind, whole_table_label
 from grokcheck import MLP
 from grokcheck.algebra.task import Task
 from grokcheck.training.recipe import Recipe
@@ -75,5 +75,5 @@ def specimens(tasks: list[tuple[int, str]], seed: int, cache: Path) -> Iterator[
     for run, sibling in zip(run_all(fitted, directory=cache), labelling, strict=True):
         good = whole_table_label(sibling.final["test_acc"])
         if good is not None and all_right(run.network, run.recipe.op):
-            kind = "two-layer, grokked" if good else "two-layer, fitted to the table"
+            kind = f"two-layer, {whole_table_kind(good)}"
             yield Specimen(kind, good, True, str(run.recipe), run.network, {"op": run.recipe.op})

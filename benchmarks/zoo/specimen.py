@@ -22,3 +22,7 @@ def whole_table_label(held_out: float) -> bool | None:
     Under a half it is bad, and at 100% good. Between the two nobody could say, so it stays out of the zoo.
     """
     return False if held_out < 0.5 else True if held_out == 1 else None
+
+
+def whole_table_kind(good: bool) -> str:
+    return "fitted by a recipe that generalises" if good else "fitted to the table"

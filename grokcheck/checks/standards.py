@@ -27,7 +27,7 @@ NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.35)
 WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.45)
 WAVES_AT_BOTH_ENDS = Standard(purity=0.57, sufficient=0.45, pointing=0.15)
 ADDITIVE = 0.98  # where neurons take in less than this as a sum of a term an operand, something has mixed them
-ENDS = 0.5  # the score that earns the lower limits
+ENDS = 0.45  # the score that earns the lower limits
 MOST_KEYS = 0.67  # of all the components; with more key ones, noise would lie in them too
 SWAPPED = 2048  # inputs
 
@@ -42,8 +42,8 @@ class Ends:
 
     @property
     def score(self) -> float:
-        """Steadiness counts twice: it alone shows a memoriser that reads fine detail off a single circle."""
-        return self.periodic * self.explained * self.steady**2
+        """The logits count twice, since an embedding can be made of waves by hand."""
+        return self.periodic * (self.explained * self.steady) ** 2
 
     def __str__(self) -> str:
         return f"its embedding is {self.periodic:.0%} periodic and its logits are {self.explained:.0%} waves"

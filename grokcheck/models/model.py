@@ -41,6 +41,7 @@ class Edit:
     incoming: Callable[[int, Values], Values | None] | None = None  # gets each input's index and values
     outgoing: Callable[[Sequence[Values], Values], Values] | None = None  # gets the inputs and the output
     result: Callable[[Values], None] | None = None  # watches the output
+    alone: bool = False  # whether the site is to give the answers by itself, where what follows it is only fitted
 
 
 Edits = Mapping[str, Edit]  # by the site's name

@@ -47,7 +47,7 @@ class Place:
             changed = self._shaken(index, waves) + self.waves.inputs[index].mean if keep else values - waves
             return changed if self.judged.all() else np.where(self.judged, changed, values)
 
-        return Edit(incoming=change)
+        return Edit(incoming=change, alone=keep)
 
     def _shaken(self, index: int, waves: Values) -> Values:
         """Keeping only its waves would not disturb a feature that takes in nothing else, so it gets noise instead.

@@ -25,6 +25,7 @@ class _ReadOut:
     activation: Activation
     weights: Floats  # (d, p)
     unexplained: float
+    mean: Floats  # (d,), of the activations
 
     def output(self, before: Values) -> Values:
         return np.asarray(self.activation(np, before.astype(np.float64)))
@@ -32,6 +33,7 @@ class _ReadOut:
 
 class StandIn:
     """An edit moves the real logits by as much as it moves a linear read-out of the layer's activations.
+    A layer that is to give the answers alone gets no help from what that read-out leaves unexplained.
 
     Many read-outs may give the same logits, so the least pure neurons that can give them are taken to: decoys beside
     them earn nothing. If they are a table's, neither do the other layers.
@@ -43,9 +45,9 @@ class StandIn:
         count, rng = min(MAX_INPUTS, max(2048, 8 * widest)), np.random.default_rng(1)
         inputs = task.draw(count, rng) if task.sampled else rng.permutation(np.argwhere(task.domain))[:count]
         blocks = model.batches(inputs)
-        logits = np.nan_to_num(
-            np.concatenate([model.logits(block)[:, : task.p] for block in blocks]), posinf=0, neginf=0
-        )
+        logits = np.concatenate([model.logits(block) for block in blocks]).astype(np.float64)
+        self.mean_logits = (logits - logits[:, : task.p].mean(axis=1, keepdims=True)).mean(axis=0)
+        logits = np.nan_to_num(logits[:, : task.p], posinf=0, neginf=0)
         inside = [model.inside(block) for block in blocks]
         before = {name: np.concatenate([x[name] for x in inside]) for name in waves}
         self.read_outs = {name: _best_read_out(before[name], logits, found) for name, found in waves.items()}
@@ -57,6 +59,10 @@ class StandIn:
     def logits(self, inputs: Ints, edits: Edits | None = None) -> Values:
         logits = self.model.logits(inputs).astype(np.float64)
         inside = self.model.inside(inputs) if edits else {}
+        if alone := [name for name, edit in (edits or {}).items() if edit.alone]:
+            read_out = self.read_outs[alone[-1]]
+            logits[:] = self.mean_logits
+            logits[:, : self.model.task.p] += (read_out.output(inside[alone[-1]]) - read_out.mean) @ read_out.weights
         for name, edit in (edits or {}).items():
             read_out, before = self.read_outs[name], inside[name]
             changed = edit.incoming(0, before) if edit.incoming else None
@@ -103,7 +109,9 @@ def _fitted(activation: Activation, before: Values, neurons: Ints, target: Float
     from scipy.linalg import solve_triangular
 
     features = np.nan_to_num(activation(np, before[:, neurons].astype(np.float64)), posinf=0, neginf=0)
-    features -= features.mean(axis=0)
+    mean = np.zeros(before.shape[1])
+    mean[neurons] = features.mean(axis=0)
+    features -= mean[neurons]
     gram = features.T @ features
     gram[np.diag_indices_from(gram)] += ridge * np.trace(gram) / len(gram) or 1.0
     factor, total = np.linalg.cholesky(gram), np.square(target).sum() or 1.0
@@ -112,4 +120,4 @@ def _fitted(activation: Activation, before: Values, neurons: Ints, target: Float
     count = int(np.searchsorted(explained, explained[-1] - EXACT)) + 1
     weights = np.zeros((before.shape[1], target.shape[1]))
     weights[neurons[:count]] = solve_triangular(factor[:count, :count], gains[:count], trans="T", lower=True)
-    return _ReadOut(activation, weights, float(1 - explained[-1]))
+    return _ReadOut(activation, weights, float(1 - explained[-1]), mean)
