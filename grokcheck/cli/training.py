@@ -141,9 +141,8 @@ def sweep(
         raise
     diverged = sum(run.status == "diverged" for run in runs)
     runs.to_csv(table, history=history, keep=True, force=bool(options["force"]))
-    typer.echo(
-        f"{len(runs)} run{'s' * (len(runs) != 1)}, of which {diverged} diverged, and {len(runs.failures)} failures; see {table}"
-    )
+    counted = f"{len(runs)} run{'s' * (len(runs) != 1)}"
+    typer.echo(f"{counted}, of which {diverged} diverged, and {len(runs.failures)} failures; see {table}")
     raise typer.Exit(bool(diverged or runs.failures))
 
 
