@@ -15,9 +15,9 @@ from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints
 
 Values = NDArray[np.floating[Any]]  # (inputs, features) on the host, in the model's precision or wider
-BATCH = 1024  # inputs
-BATCH_VALUES = 2**23  # and fewer, where a site would have more values than this
-GPU_FACTOR = 8  # times both, to dwarf the cost of launching kernels and of waiting for them
+BATCH = 2048  # inputs
+BATCH_VALUES = 2**23  # and fewer, where a site or the logits would have more values than this
+GPU_FACTOR = 4  # times both, to dwarf the cost of launching kernels and of waiting for them
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Model(ABC):
 
     @property
     def batch(self) -> int:
-        widest = max((site.width for site in self.sites or ()), default=1)
+        widest = max([self.classes, *(site.width for site in self.sites or ())])
         return max(64, min(BATCH, BATCH_VALUES // widest))
 
     def batches(self, rows: Ints) -> list[Ints]:
