@@ -228,9 +228,10 @@ def test_a_module_without_fourier_neurons_fails(make, prepare):
     [lambda y, x: y.tanh(), lambda y, x: y + 0.2 * (x[:, 20] * x[:, 23 + 17])[:, None] * torch.arange(23)],
     ids=["another layer", "one patched pair"],
 )
-def test_weights_that_do_not_reproduce_the_outputs_are_not_accepted(grokked, after):
+@pytest.mark.parametrize("activation", [torch.square, torch.relu])
+def test_weights_that_do_not_reproduce_the_outputs_are_not_accepted(grokked, after, activation):
     network = grokked.network
-    module = Function(lambda m, x: after((x @ m.w.T) ** 2 @ m.u.T, x), w=network.w_in, u=network.w_out)
+    module = Function(lambda m, x: after(activation(x @ m.w.T) @ m.u.T, x), w=network.w_in, u=network.w_out)
     report = check(module, p=23, inputs="one-hot")
     assert report["fourier.phase-lock"].status == report["certificate.margin"].status == "skip"
 

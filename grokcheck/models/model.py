@@ -16,8 +16,8 @@ from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints
 
 Values = NDArray[np.floating[Any]]  # (inputs, features) on the host, in the model's precision or wider
 BATCH = 2048  # inputs
-BATCH_VALUES = 2**23  # and fewer, where a site or the logits would have more values than this
-GPU_FACTOR = 4  # times both, to dwarf the cost of launching kernels and of waiting for them
+BATCH_VALUES, BATCH_LOGITS = 2**23, 3 * 2**18  # and fewer, where a site or the logits would have more than this
+GPU_FACTOR = 4  # times all three, to dwarf the cost of launching kernels and of waiting for them
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ class Model(ABC):
 
     @property
     def batch(self) -> int:
-        widest = max([self.classes, *(site.width for site in self.sites or ())])
-        return max(64, min(BATCH, BATCH_VALUES // widest))
+        widest = max((site.width for site in self.sites or ()), default=1)
+        return max(64, min(BATCH, BATCH_VALUES // widest, BATCH_LOGITS // self.classes))
 
     def batches(self, rows: Ints) -> list[Ints]:
         """Of nearly equal lengths, so that none is a single row, which a module may squeeze."""

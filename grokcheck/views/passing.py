@@ -19,6 +19,7 @@ from grokcheck.views.moments import Grouping, Moments, Sums
 
 DRAWN = 2**17  # inputs, where there are too many to try them all
 SMALL_BATCH = 24
+MIXTURES = 16
 _OUTPUT = -1  # in the place of an input's index
 Reader = Callable[[slice | Ints, Values], None]  # gets each block's places in the table, and its logits
 
@@ -75,18 +76,28 @@ def run_pass(
 
 
 class Comparison:
-    """A `Reader` that tells whether a recovered network gives every logit that its module does."""
+    """A `Reader` that tells whether a recovered network gives every logit that its module does.
+
+    Only the square gets a certificate. For any other activation a few random mixtures of each pair's logits are
+    compared, which saves the read-out's product.
+    """
 
     def __init__(self, recovered: TwoLayer, labels: Ints, epsilon: float) -> None:
         network, precision = recovered.network, np.float32 if epsilon > 1e-9 else np.float64
         self.recovered, self.labels, self.agrees = recovered, labels, True
         self.tables: list[Values] = [table.astype(precision) for table in network.operands()]
         self.read_out, self.bias = network.w_out.T.astype(precision), network.b_out.astype(precision)
+        self.mixtures = None
+        if network.activation != "square" and network.classes > MIXTURES:
+            signs = np.random.default_rng(0).choice((-1, 1), (network.classes, MIXTURES))
+            self.mixtures = (signs / np.sqrt(network.classes)).astype(precision)
+            self.read_out, self.bias = self.read_out @ self.mixtures, self.bias @ self.mixtures
 
     def __call__(self, places: slice | Ints, logits: Values) -> None:
         network = self.recovered.network
         assert not isinstance(places, slice), "a module is fed in batches"
         a, b = np.unravel_index(places, self.labels.shape)
+        logits = logits if self.mixtures is None else logits @ self.mixtures
         step = max(1, CPU_BLOCK // network.width)
         for start in range(0, len(a) * self.agrees, step):
             part = slice(start, start + step)
