@@ -85,3 +85,14 @@ def test_clock_pizza_or_neither(signs, reading):
 def test_a_metric_that_does_not_apply_is_none():
     assert check(perfect(7, "a^2+b^2"), op="a^2+b^2").metrics == dict.fromkeys(NAMES)
     assert check(MLP(np.zeros((3, 14)), np.zeros((7, 3)), activation="square")).metrics["circularity"] is None
+
+
+def test_right_logits_that_are_all_alike_have_no_distance_irrelevance():
+    assert check(construct(61, exact=True)).metrics["distance_irrelevance"] is None
+
+
+@pytest.mark.parametrize("scale", [1e-8, 1e5, 1e8])
+def test_metrics_do_not_depend_on_scale_where_pairs_could_be_screened(scale):
+    network = construct(97, 600).to_mlp()
+    scaled = MLP(network.w_in * scale, network.w_out * scale, activation="square")
+    assert check(scaled).metrics["key_frequencies"] == check(network).metrics["key_frequencies"]

@@ -331,3 +331,26 @@ def test_a_killed_sweep_resumes(cli):
     assert cli(*options).status == 0
     assert {path: path.stat().st_ino for path in kept} == kept
     assert len(Path("runs/sweep.csv").read_text().splitlines()) == 1 + 8
+
+
+def test_an_interrupted_run_still_stops_at_its_goal():
+    recipe = {"p": 23, "width": 96, "train_fraction": 0.7, "steps": 400, "stop_at": 0.9}
+
+    def interrupt(run):
+        if run.step == 20:
+            raise KeyboardInterrupt
+
+    unbroken = grokcheck.train(**recipe)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        grokcheck.train(**recipe, on_log=interrupt)
+    resumed = grokcheck.resume(caught.value.run, steps=380)
+    assert (resumed.status, resumed.step) == ("stopped", unbroken.step)
+    assert grokcheck.resume(resumed, steps=30).step == unbroken.step + 30
+
+
+def test_a_tiny_cross_entropy_keeps_its_digits():
+    run = grokcheck.train(p=23, width=96, train_fraction=0.7, steps=600, loss="cross-entropy", weight_decay=0, lr=0.1)
+    logits = torch.tensor(run.network.at(*np.transpose(run.train_pairs)))
+    expected = float(torch.nn.functional.cross_entropy(logits, torch.tensor(run.train_labels)))
+    assert expected < 1e-7
+    assert run.history["train_loss"][-1] == pytest.approx(expected, rel=1e-2, abs=0)

@@ -13,6 +13,7 @@ from grokcheck.views.split import among
 from grokcheck.views.subject import Subject
 
 Metric = float | str | Sequence[int | str] | Mapping[str, float | Sequence[int | str] | None] | None
+LEAST_SPREAD = 1e-5  # of the right logits' size
 NAMES = (
     *("ipr", "ipr_full_fft", "gini", "key_frequencies", "restricted_loss", "excluded_loss", "ablation"),
     *("distance_irrelevance", "circularity", "gradient_symmetricity", "algorithm", "normalised_margin"),
@@ -34,7 +35,12 @@ def algorithm(circularity: float, symmetricity: float, irrelevance: float) -> st
 
 
 def distance_irrelevance(right: Floats) -> float:
-    """The mean over d of the spread over i of the right logit at (i, i + d), over its whole spread."""
+    """The mean over d of the spread over i of the right logit at (i, i + d), over its whole spread.
+
+    NaN where the right logits differ by no more than rounding might.
+    """
+    if right.std() <= LEAST_SPREAD * np.abs(right).mean():
+        return math.nan
     index = np.arange(len(right))
     return float(right[index[:, None], (index[:, None] + index) % len(right)].std(axis=0).mean() / right.std())
 

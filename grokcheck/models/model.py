@@ -15,9 +15,8 @@ from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints
 
 Values = NDArray[np.floating[Any]]  # (inputs, features) on the host, in the model's precision or wider
-BATCH = 2048  # inputs
-BATCH_VALUES, BATCH_LOGITS = 2**23, 3 * 2**18  # and fewer, where a site or the logits would have more than this
-GPU_FACTOR = 4  # times all three, to dwarf the cost of launching kernels and of waiting for them
+BATCH_VALUES, BATCH_LOGITS = 2**23, 3 * 2**18  # the most that a batch may give at a site, and as logits
+GPU_FACTOR = 4  # times a batch, to dwarf the cost of launching kernels and of waiting for them
 
 
 @dataclass(frozen=True)
@@ -81,6 +80,7 @@ class Model(ABC):
     sites: tuple[Site, ...] | None = None  # in the order in which they are computed; None if they cannot be seen
     lookups: Sequence[str] = ()  # where a table is indexed by several operands at once
     attends = False  # whether attention is seen to combine the operands
+    most_at_once = 1024  # inputs in a batch
     repeats = 192  # inputs that a user's code is asked again, after the pass
     gives_probabilities = False
     epsilon: float | None = None  # the precision of a user's code, which may turn out random or batch-dependent
@@ -92,7 +92,7 @@ class Model(ABC):
     @property
     def batch(self) -> int:
         widest = max((site.width for site in self.sites or ()), default=1)
-        return max(64, min(BATCH, BATCH_VALUES // widest, BATCH_LOGITS // self.classes))
+        return max(64, min(self.most_at_once, BATCH_VALUES // widest, BATCH_LOGITS // self.classes))
 
     def batches(self, rows: Ints) -> list[Ints]:
         """Of nearly equal lengths, so that none is a single row, which a module may squeeze."""

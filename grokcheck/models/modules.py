@@ -28,6 +28,8 @@ from grokcheck.support.backends import Device, Floats, Ints, backend_beside, tor
 class Module(Model):
     """Probed and traced once."""
 
+    most_at_once = 2048  # each change between torch and NumPy has a fixed cost
+
     def __init__(self, module: torch.nn.Module, task: Task, options: ModelOptions) -> None:
         self.module, self.task = _placed(module, options.device), task
         with self.in_use():

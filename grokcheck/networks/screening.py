@@ -106,7 +106,8 @@ class Screen:
         margins, centred = self.low[self.pilot], logits - logits.mean(axis=1, keepdims=True)
         close = (margins <= margins.min() + 2 * self.error) | (np.abs(margins) <= self.error)
         is_faint = (centred - centred.mean(axis=0)).std() < FAINTEST * UNIT * self.magnitude
-        return bool(close.mean() <= MOST_CLOSE and not is_faint)
+        can_be_squared = 1 / LARGEST < self.magnitude < LARGEST  # as the metrics do, in float32
+        return bool(close.mean() <= MOST_CLOSE and not is_faint and can_be_squared)
 
     def everywhere(self) -> Iterator[tuple[Ints, Real]]:
         """Screens every pair, and gives its float32 logits."""

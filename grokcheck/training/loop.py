@@ -60,7 +60,8 @@ def continued(run: Run, *, steps: int, prune: Neurons = (), **changes: Any) -> R
     """The start of a resumed run."""
     if fixed := sorted(changes.keys() - CHANGEABLE):
         raise InputError(f"{', '.join(fixed)} cannot change on resuming; these can: {', '.join(CHANGEABLE)}")
-    options = vars(run.recipe) | {"stop_at": None, "steps": run.step + integer("steps", steps, 0)} | changes
+    stop_at = run.recipe.stop_at if run.status == "interrupted" else None  # any other run was asked to go past its end
+    options = vars(run.recipe) | {"stop_at": stop_at, "steps": run.step + integer("steps", steps, 0)} | changes
     chosen = numeric("prune", reusable("prune", prune), 1)
     neurons = np.flatnonzero(chosen) if chosen.dtype == bool else whole("prune", chosen)
     if ((neurons < 0) | (neurons >= run.recipe.width)).any():

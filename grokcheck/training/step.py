@@ -73,7 +73,7 @@ def score(snapshots: Sequence[Tensor], data: list[Block], recipe: Recipe) -> Ten
         if recipe.loss == "mse":
             loss += logits.scatter_(2, labels, right - 1).square_().sum((2, 3)) / recipe.p
         else:
-            loss -= logits.scatter_(2, labels, right).log_softmax(2).gather(2, labels).sum((2, 3))
+            loss += F.softplus(logits.logsumexp(2, keepdim=True) - right).sum((2, 3))  # a tiny one keeps its digits
     return sums / sum(block.size for block in data)
 
 
