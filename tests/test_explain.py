@@ -160,6 +160,8 @@ def test_a_model_that_fails_the_waves_is_read_as_neither_clock_nor_pizza():
     first = np.linalg.lstsq(np.kron(np.eye(2), circle), fitted[0].weight.detach().numpy().T)[0]
     fitted[0].weight.data = torch.tensor(first.T).float()
     module = nn.Sequential(nn.Embedding.from_pretrained(torch.tensor(circle).float()), nn.Flatten(), *fitted)
+    assert "Clock or pizza" not in str(grokcheck.explain(module, p=17, inputs="a b"))  # its right logits are all alike
+    fitted[-1].bias.data = torch.linspace(0, 0.1, 17)
     text = str(grokcheck.explain(module, p=17, inputs="a b"))
     assert "neither is claimed" in " ".join(text.split())
     assert "reads as" not in text

@@ -73,7 +73,7 @@ def _measure(subject: Subject) -> dict[str, Metric]:
     if (basis := subject.task.basis) is not None:
         found |= _of_circles(subject, basis)
     signs = [found.get(name) for name in ("circularity", "gradient_symmetricity", "distance_irrelevance")]
-    if len(known := [x for x in signs if isinstance(x, float)]) == len(signs):
+    if len(known := [x for x in signs if isinstance(x, float) and math.isfinite(x)]) == len(signs):
         found["algorithm"] = algorithm(*known)
     return found
 
