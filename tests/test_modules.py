@@ -246,7 +246,7 @@ def test_the_embedding_that_is_used_is_found():
     assert report.passed
     assert report["fourier.embedding"].value == pytest.approx(1)
     assert report.metrics["key_frequencies"] == [1, 3, 4]
-    assert report.metrics["algorithm"] in ("clock", "neither")
+    assert report.metrics["algorithm"] is None  # its right logits are all alike, so one of the three measures is 0 / 0
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
