@@ -16,7 +16,8 @@ from properties.referee import dense
 def measures(network):
     report = check(network, select="fourier", metrics=False)
     weights = report.sources[""].layers[0].weights
-    return [*(report[f"fourier.{name}"].value for name in ("purity", "frequency-match", "phase-lock")), weights.sum()]
+    values = [report[f"fourier.{name}"].value for name in ("purity", "frequency-match", "phase-lock")]
+    return np.array([*values, weights.sum()], float)  # NaN for a network with no live neuron, which has no values
 
 
 @given(st.sampled_from(["square", "relu", "gelu"]), st.data(), strategies.seeds())
