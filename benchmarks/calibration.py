@@ -65,8 +65,9 @@ def gap(subject: Subject) -> float | None:
         )
 
     found = short_of(standards.strictest(mechanism, subject))
-    if standards.may_earn_lower_limits(mechanism, subject) and (ends := standards.ends(subject)):
-        return min(found, max(standards.ENDS - ends.score, short_of(standards.WAVES_AT_BOTH_ENDS)))
+    if ends := standards.ends(subject):
+        unearned = standards.least_score(mechanism, subject) - ends.score
+        return min(found, max(unearned, short_of(standards.WAVES_AT_BOTH_ENDS)))
     return found
 
 

@@ -86,13 +86,14 @@ def two_frequencies_a_neuron(attention, noise=0.0):
     return Function(forward, table=table, w=np.vstack([units + extra, units - extra]), u=np.vstack([out, out]))
 
 
-def test_impure_neurons_pass_only_behind_attention_and_between_waves():
-    report = check(two_frequencies_a_neuron(attention=True), p=23, inputs="a b")
+@pytest.mark.parametrize("attention", [True, False])
+def test_impure_neurons_pass_only_between_waves(attention):
+    report = check(two_frequencies_a_neuron(attention), p=23, inputs="a b")
     assert report["accuracy.table"].status == "pass"
     assert (report["fourier.purity"].status, report["fourier.purity"].value) == ("pass", pytest.approx(0.7, abs=0.05))
     assert "its embedding is 100% periodic" in report["fourier.purity"].message
-    for module in (two_frequencies_a_neuron(attention=False), two_frequencies_a_neuron(attention=True, noise=1.5)):
-        assert "fourier.purity" in failed(check(module, p=23, inputs="a b"))
+    noisy = two_frequencies_a_neuron(attention, noise=1.5 if attention else 0.9)
+    assert "fourier.purity" in failed(check(noisy, p=23, inputs="a b"))
 
 
 def test_a_limit_that_the_user_gives_is_never_lowered():

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.zoo import deep, handmade, shallow
 from benchmarks.zoo.specimen import Specimen
 
-FIRST_SEEDS = (200_000, 300_000)  # of each half
+FIRST_SEEDS = (300_000, 400_000)  # of each half
 GROUPS = [(24, "S4"), (14, "D7"), (22, "D11"), (16, "Q16"), (24, "Z2xZ12"), (18, "Z3xS3"), (30, "D15"), (36, "S3xS3")]
 
 
@@ -22,12 +22,12 @@ def sums(*moduli: int) -> list[tuple[int, str]]:
 
 # Most handmade models have no seed, so each half has tasks of its own.
 HANDMADE = (
-    [*sums(5, 9, 14, 16, 18, 21, 22, 25), (17, "a*b"), (12, "a-b")],
     [*sums(6, 12, 19, 20, 26, 27, 28, 31), (19, "a*b"), (10, "a-b")],
+    [*sums(7, 8, 15, 17, 23, 24, 29, 30), (13, "a*b"), (21, "a-b")],
 )
 HANDMADE_GROUPS = (
-    [(14, "D7"), (16, "Q16"), (12, "D6"), (18, "Z3xS3")],
     [(20, "D10"), (20, "Q20"), (18, "D9"), (16, "Z4xZ4")],
+    [(22, "D11"), (12, "Q12"), (12, "A4"), (20, "Z2xZ10")],
 )
 
 
@@ -40,6 +40,7 @@ def modular(cache: Path, half: int) -> Iterator[Specimen]:
     yield from deep.specimens(tasks, counts, seed, cache)
     yield from more_transformers(seed, cache)
     yield from wave_fed(seed, cache)
+    yield from halfway(seed, cache)
     yield from handmade.specimens(HANDMADE[half], seed)
 
 
@@ -59,6 +60,16 @@ def wave_fed(seed: int, cache: Path) -> Iterator[Specimen]:
     tasks = [*sums(19, 23), *((p, "a-b") for p in (17, 19, 23, 24))]
     counts = {"wave-fed deep MLP": (0, 20), "wave-fed transformer": (0, 20), "wave-fed fused transformer": (0, 12)}
     yield from deep.specimens(tasks, counts, seed + 23_000, cache)
+
+
+def halfway(seed: int, cache: Path) -> Iterator[Specimen]:
+    """Fitted to the whole table in ways that favour waves: with weight decay, or to the logits of a Fourier network."""
+    tasks = [*((p, "a-b") for p in (17, 19, 23, 24, 29)), (19, "a/b"), (23, "a+b")]
+    counts = {"decayed transformer": (0, 28), "decayed fused transformer": (0, 10), "decayed deep MLP": (0, 20)}
+    yield from deep.specimens(tasks, counts, seed + 24_000, cache)
+    tasks = [*((p, "a-b") for p in (17, 19, 23)), (19, "a+b")]
+    counts = {"distilled transformer": (0, 12), "distilled fused transformer": (0, 12), "distilled deep MLP": (0, 12)}
+    yield from deep.specimens(tasks, counts, seed + 25_000, cache)
 
 
 def groups(cache: Path, half: int) -> Iterator[Specimen]:

@@ -18,7 +18,7 @@ LOOK_EVERY = 50  # steps
 
 @dataclass(frozen=True)
 class Plan:
-    family: str  # "deep MLP" or "transformer", which may be "fused", "wide" or "wave-fed"
+    family: str  # "deep MLP" or "transformer", which may be "fused", "wide", "wave-fed", "decayed" or "distilled"
     p: int
     op: str
     depth: int
@@ -48,19 +48,29 @@ class Training:
         order = np.random.default_rng(plan.seed).permutation(int(task.domain.sum()))
         self.pairs, self.labels = (torch.tensor(x[order]) for x in (np.argwhere(task.domain), task.table[task.domain]))
         self.size, self.steps = round(fraction * len(order)), 0
+        self.loss, self.targets = nn.functional.cross_entropy, self.labels
+        if plan.family.startswith("distilled"):
+            self.loss, self.targets = nn.functional.mse_loss, teachers_logits(plan.p, plan.seed)[self.labels]
         parameters = self.model.parameters()
         self.optimiser = torch.optim.AdamW(parameters, plan.lr, (0.9, 0.98), weight_decay=plan.decay, fused=True)
 
     def advance(self, steps: int) -> None:
         for _ in range(steps):
             self.optimiser.zero_grad()
-            nn.functional.cross_entropy(self.model(self.pairs[: self.size]), self.labels[: self.size]).backward()
+            self.loss(self.model(self.pairs[: self.size]), self.targets[: self.size]).backward()
             self.optimiser.step()
         self.steps += steps
 
     def accuracy(self, start: int = 0) -> float:
         with torch.no_grad():
             return (self.model(self.pairs[start:]).argmax(1) == self.labels[start:]).double().mean().item()
+
+
+def teachers_logits(p: int, seed: int) -> torch.Tensor:
+    """By answer, as a network on three or four frequencies would give them."""
+    frequencies = 1 + np.random.default_rng(seed).permutation((p - 1) // 2)[: 3 + seed % 2]
+    distances = np.subtract.outer(np.arange(p), np.arange(p))
+    return torch.tensor(np.cos(2 * np.pi * distances[..., None] * frequencies / p).sum(axis=2)).float()
 
 
 def train(plan: Plan) -> dict:
@@ -86,7 +96,9 @@ def draw(tasks: list[tuple[int, str]], family: str, whole_table: bool, seed: int
     depth = pick(1, 2, 2, 3) if family.endswith("deep MLP") else 1 if "fused" in family else pick(1, 1, 2)
     gated = ("swiglu", "bilinear") if "fused" not in family and depth == 1 else ()
     activation = pick("relu", "relu", "gelu", *(() if "fused" in family else ("silu", "leaky")), *gated)
-    if whole_table:
+    if family.startswith("decayed"):
+        recipe = 1.0, pick(5e-3, 1e-2), pick(0.5, 1.0, 2.0), 400
+    elif whole_table:
         recipe = 1.0, pick(2e-3, 3e-3, 5e-3), pick(0.0, 0.0, 0.01, 0.1), 800
     elif family == "deep MLP":
         recipe = pick(0.7, 0.8, 0.85), pick(5e-3, 1e-2), pick(1.0, 2.0), 1200
@@ -95,6 +107,7 @@ def draw(tasks: list[tuple[int, str]], family: str, whole_table: bool, seed: int
     else:
         recipe = pick(0.85, 0.88), 1e-2, pick(0.5, 0.7, 1.0), 800
     norm, overtime = pick(False, False, True), pick(0.0, 0.5, 1.5)
+    overtime *= not family.startswith("decayed")  # or it would go on to grok
     return Plan(family, *pick(*tasks), depth, activation, norm, *recipe, overtime, seed)
 
 

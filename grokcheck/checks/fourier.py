@@ -7,7 +7,7 @@ import numpy as np
 from grokcheck.algebra.frame import Frame
 from grokcheck.checks.catalogue import SHARE, Check, Finding
 from grokcheck.checks.injection import on_views
-from grokcheck.checks.standards import MOST_KEYS, Standard, by_default
+from grokcheck.checks.standards import Standard, by_default
 from grokcheck.metrics.weights import invariant_share
 from grokcheck.models.model import TwoLayer
 from grokcheck.networks.waves import Waves
@@ -19,7 +19,8 @@ from grokcheck.views.subject import Embedding, Missing, Subject
 CHECKS: list[Check] = []
 PERHAPS_PURE = 0.4  # of the way from the purity of random weights to 1
 ALONE = 0.65  # the accuracy that the purest neurons must reach alone, from there up to the limit
-NECESSARY_ABOVE_CHANCE = 0.6  # of the way from guessing to being right
+NECESSARY_ABOVE_CHANCE = 0.8  # of the way from guessing to being right
+MOST_KEYS = 0.67  # of all the components; with more key ones, noise would lie in them too
 FREQUENCY_MATCH = 0.55
 PHASE_LOCK = 0.55
 EMBEDDING_SHARE = 0.3
@@ -32,7 +33,7 @@ def purity(mechanism: Mechanism, subject: Subject, limit: float | None) -> Findi
 
     Why: lookup tables and memorisers are right on every pair too. Neurons count by their importance, so dead ones and
     decoys do not. The default limit lies 76% of the way from the purity of random weights to 1. Behind attention or
-    other mixing it lies at 84%, and at 57% for a transformer whose embedding and logits are plainly waves. From 40% up,
+    other mixing it lies at 84%, and at 50% for any model whose embedding and logits are plainly waves. From 40% up,
     a network without weight decay and a memoriser look alike, so it also passes if its purest neurons alone get 65%
     right. Where attention and no neuron combines the operands, its inputs must lie in the key frequencies.
 
@@ -58,7 +59,7 @@ def sufficient(mechanism: Mechanism, subject: Subject, limit: float | None) -> F
     """The accuracy when each neuron of the leading layer gets only its best frequency's waves.
 
     Why: a memoriser's answers rest on what is left over. Where nothing is, slight noise is added, since enough neurons
-    on one frequency can fit any table, but not steadily. The default limit is 70%, or 45% for a transformer whose
+    on one frequency can fit any table, but not steadily. The default limit is 70%, or 45% for a model whose
     embedding and logits are plainly waves.
 
     Failure: the waves are not enough to give the answers.
@@ -80,7 +81,7 @@ def sufficient(mechanism: Mechanism, subject: Subject, limit: float | None) -> F
 def necessary(mechanism: Mechanism, subject: Subject, frame: Frame, limit: float | None) -> Finding:
     """The accuracy when each neuron of the leading layer loses its best frequency's waves.
 
-    Why: waves that the model can do without are decoration. The default limit lies 60% of the way from guessing to 1.
+    Why: waves that the model can do without are decoration. The default limit lies 80% of the way from guessing to 1.
     What they add to the logits must also point to the answer by itself, since a table can cancel a decoy, or finish
     what a coarse wave began.
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from grokcheck.checks.catalogue import Finding
 from grokcheck.metrics.weights import invariant_share
+from grokcheck.support.backends import Floats
 from grokcheck.views.logits import Logits
 from grokcheck.views.mechanism import Mechanism
 from grokcheck.views.subject import Missing, Subject
@@ -25,11 +26,10 @@ class Standard:
 
 NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.35)
 WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.45)
-WAVES_AT_BOTH_ENDS = Standard(purity=0.57, sufficient=0.45, pointing=0.15)
+WAVES_AT_BOTH_ENDS = Standard(purity=0.5, sufficient=0.45, pointing=0.15)
 ADDITIVE = 0.98  # where neurons take in less than this as a sum of a term an operand, something has mixed them
-ENDS = 0.45  # the score that earns the lower limits
-MOST_KEYS = 0.67  # of all the components; with more key ones, noise would lie in them too
-SWAPPED = 2048  # inputs
+ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.28, 0.7  # the scores that earn the lower limits
+SWAPPED = 4096  # inputs
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class Ends:
 
     periodic: float  # the embedding's periodic share
     explained: float  # the share of the logits' variance in the formula
-    steady: float  # the accuracy when each input gets another's deviation from its answer's mean logits
+    steady: float  # the accuracy of each answer's mean logits, with another input's deviation from its own
+    unaided: float  # the same for the formula, less what it owes to a table
 
     @property
     def score(self) -> float:
-        """The logits count twice, since an embedding can be made of waves by hand."""
-        return self.periodic * (self.explained * self.steady) ** 2
+        return self.periodic * self.explained * self.steady * self.unaided
 
     def __str__(self) -> str:
         return f"its embedding is {self.periodic:.0%} periodic and its logits are {self.explained:.0%} waves"
@@ -52,9 +52,9 @@ class Ends:
 def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subject: Subject) -> Finding:
     """The finding under the strictest standard; or, if it fails that and has earned them, under the lower limits."""
     found = judge(strictest(mechanism, subject))
-    if found.status or not may_earn_lower_limits(mechanism, subject) or not mechanism.bench.is_mostly_right:
+    if found.status or not mechanism.bench.is_mostly_right:
         return found
-    if not (shown := ends(subject)) or shown.score < ENDS:
+    if not (shown := ends(subject)) or shown.score < least_score(mechanism, subject):
         return found
     found = judge(WAVES_AT_BOTH_ENDS)
     return replace(found, message=f"{found.message}\n{shown}, so the lower limit applies")
@@ -65,23 +65,23 @@ def strictest(mechanism: Mechanism, subject: Subject) -> Standard:
     return NEURONS_ALONE if is_additive and not subject.model.attends else WITH_MIXING
 
 
-def may_earn_lower_limits(mechanism: Mechanism, subject: Subject) -> bool:
-    return subject.model.attends or not mechanism.layers
+def least_score(mechanism: Mechanism, subject: Subject) -> float:
+    return ENDS_BEHIND_MIXING if subject.model.attends or not mechanism.layers else ENDS_OTHERWISE
 
 
 def ends(subject: Subject) -> Ends | None:
     embedding, logits = subject.periodic_embedding, subject.logits
     if isinstance(embedding, Missing) or isinstance(logits, Missing) or not np.isfinite(embedding.rows).all():
         return None
-    group = logits.frame.group
-    if group.sizes[logits.keys].sum() > MOST_KEYS * (group.order - 1):
-        return None
-    return Ends(invariant_share(embedding.rows, group, 0)[0], float(logits.shares.sum()), _steadiness(logits))
+    periodic, formula = invariant_share(embedding.rows, logits.frame.group, 0)[0], logits.formula
+    steady = _with_swapped_deviations(logits, logits.by_answer, logits.by_answer)
+    unaided = _with_swapped_deviations(logits, formula - logits.bump * np.eye(len(formula)), formula)
+    return Ends(periodic, float(logits.shares.sum()), steady, unaided)
 
 
-def _steadiness(logits: Logits) -> float:
-    rng = np.random.default_rng(0)
-    receivers, givers = rng.integers(len(logits.kept), size=(2, SWAPPED))
-    deviations = logits.kept[givers] - logits.by_answer[logits.kept_answers[givers]]
+def _with_swapped_deviations(logits: Logits, by_answer: Floats, centres: Floats) -> float:
+    """The accuracy of `by_answer` under noise that was not fitted to it: other inputs' deviations from `centres`."""
+    receivers, givers = np.random.default_rng(0).integers(len(logits.kept), size=(2, SWAPPED))
+    deviations = logits.kept[givers] - centres[logits.kept_answers[givers]]
     answers = logits.kept_answers[receivers]
-    return float(np.mean((logits.by_answer[answers] + deviations).argmax(axis=1) == answers))
+    return float(np.mean((by_answer[answers] + deviations).argmax(axis=1) == answers))

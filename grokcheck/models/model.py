@@ -31,6 +31,7 @@ class Site:
     width: int
     kind: Literal["neurons", "mixing"] = "neurons"
     depth: int = 0  # the most layers of neurons that lie on a path to it; those of one depth work side by side
+    competes: bool = False  # as in maxout; each neuron's output is then taken to be its input
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,12 @@ class Module(Model):
         return self
 
     def two_layer(self) -> TwoLayer | None:
-        if len(self._traced) != 1 or self._traced[0].exit is None or self.task.operands != 2:
+        if (
+            len(self._traced) != 1
+            or self._traced[0].exit is None
+            or self._traced[0].competes
+            or self.task.operands != 2
+        ):
             return None
         try:
             return recovery.recover(self.caller, self._traced[0], self.task)

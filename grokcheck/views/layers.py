@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from grokcheck.algebra.frame import Frame
-from grokcheck.models.model import Response, Values
+from grokcheck.models.model import Response, Site, Values
 from grokcheck.support.backends import Floats, Ints, Mask
 from grokcheck.views.waves import Waves
 
@@ -19,10 +19,13 @@ CANCELLING = 0.25  # like neurons count less once their summed effect is under t
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    name: str
-    depth: int
+    site: Site
     waves: Waves
     response: Response  # on the inputs of `sensed`
+
+    @property
+    def name(self) -> str:
+        return self.site.name
 
     @cached_property
     def weights(self) -> Floats:
@@ -49,7 +52,11 @@ class Layer:
     @cached_property
     def purities(self) -> Floats:
         """Each neuron's. One that fires on hardly any pair is an entry of a table, even if its key is a wave."""
-        return np.where(are_entries(self.response.output, self.waves.frame), 0.0, self.waves.purity)
+        fired, purity = self.response.output, self.waves.purity
+        if self.site.competes:  # only the gradient shows where a neuron was chosen
+            is_chosen = np.abs(self.response.slope) > 0
+            fired, purity = fired * is_chosen, purity * is_chosen.any(axis=0)
+        return np.where(are_entries(fired, self.waves.frame), 0.0, purity)
 
     @property
     def ready_made(self) -> float:
@@ -72,7 +79,12 @@ class Layer:
         return float(values @ self.weights / self.importance) if self.importance else 0.0
 
     def linearised(self, inputs: Sequence[Values], output: Values) -> Values:
-        """The output, with each neuron that sees both operands replaced by its best straight line."""
+        """The output, with each neuron that sees both operands replaced by its best straight line.
+
+        Neurons that compete cannot be made linear one by one, so they are held at their means.
+        """
+        if self.site.competes:
+            return self.silenced(self.waves.joint, inputs, output)
         intercept, slopes = self._line
         return np.where(self.waves.joint, intercept + sum(x * s for x, s in zip(inputs, slopes, strict=True)), output)
 

@@ -15,10 +15,7 @@ from grokcheck.views.waves import Waves
 # A layer is needed, or helps, if made linear it leaves under this share of the model's answers as they were.
 NEEDED, HELPS = 0.5, 0.9
 READY_MADE = 0.6  # a layer with more of its input a function of the answer did not compute that answer
-NOTHING_COMBINES = (
-    "no neurons and no attention combine the operands, so this may be a look-up"
-    "\n(neurons that act together, as in maxout or top-k, are seen only if a function hands them over with hidden=)"
-)
+NOTHING_COMBINES = "no neurons and no attention combine the operands, so this may be a look-up"
 
 
 def find_mechanism(
@@ -49,7 +46,8 @@ def _leading(bench: Bench, layers: Sequence[Layer], *, mixes: bool) -> tuple[Seq
     Its name comes second, so that the search may go on among the sites before it.
     """
     alive = [layer for layer in layers if layer.importance]
-    stages = [[layer for layer in alive if layer.depth == depth] for depth in sorted({x.depth for x in alive})]
+    depths = sorted({layer.site.depth for layer in alive})
+    stages = [[layer for layer in alive if layer.site.depth == depth] for depth in depths]
     if len(layers) == len(alive) == 1 and not mixes and alive[0].ready_made < 1e-3:
         return alive, None
     if stages and not bench.is_mostly_right:

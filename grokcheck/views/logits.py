@@ -26,10 +26,20 @@ class Logits:
     @cached_property
     def profile(self) -> Floats:
         """The mean logit at each quotient of the answer by the class: for Z_p, at each a + b - c."""
+        order = self.frame.group.order
+        return np.bincount(self._quotients().ravel(), self.by_answer.ravel(), order) / order
+
+    @property
+    def formula(self) -> Floats:
+        """(order, order): the part of `by_answer` that `profile` gives."""
+        return self.profile[self._quotients()]
+
+    @property
+    def bump(self) -> float:
+        """What is added to the right logit alone, as by a table. Its spectrum is flat, so where few components are
+        key, the median amplitude measures it."""
         group = self.frame.group
-        elements = np.arange(group.order)
-        quotients = group.multiply(elements[:, None], group.invert(elements))
-        return np.bincount(quotients.ravel(), self.by_answer.ravel(), group.order) / group.order
+        return max(0.0, float(np.median(self.amplitudes / group.sizes)) * group.order)
 
     @property
     def fitted_profile(self) -> Floats:
@@ -78,6 +88,11 @@ class Logits:
     def excluded_loss(self, components: Ints, among: Mask) -> float:
         """Cross-entropy with these components taken out, on some of the kept inputs."""
         return cross_entropy(self._without(components, among), self.kept_answers[among])
+
+    def _quotients(self) -> Ints:
+        group = self.frame.group
+        elements = np.arange(group.order)
+        return group.multiply(elements[:, None], group.invert(elements))
 
     def _without(self, components: Ints, among: Mask | slice) -> Values:
         removed = self.part(components).astype(self.kept.dtype)[self.kept_answers[among]]

@@ -193,8 +193,8 @@ class Subject:
         if isinstance(examined := self._examinable, Missing):
             return examined
         responses = self._editable.respond(*sensed(examined)) if self._waves else {}
-        depths = {site.name: site.depth for site in self.model.sites or ()}
-        return [Layer(name, depths[name], waves, responses[name]) for name, waves in self._waves.items()]
+        sites = {site.name: site for site in self.model.sites or ()}
+        return [Layer(sites[name], waves, responses[name]) for name, waves in self._waves.items()]
 
     @cached_property
     def mechanism(self) -> Mechanism | Missing:

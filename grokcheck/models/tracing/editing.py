@@ -50,8 +50,10 @@ class EditedPass:
         ending = next((site for site in self.sites if site.exit == key), None)
         edit = self.edits[ending.name] if ending else Edit()
         changes_output = ending and (self.differentiable or edit.outgoing)
-        if changes_output or (replacements and call.in_place):
+        if changes_output or (replacements and call.in_place) or (ending and ending.competes):
             output = call.run_apart(replacements)[0]
+            if ending and ending.competes and (changed := self._incoming(ending, 0, output)) is not None:
+                output = changed
             output = self._outgoing(ending, output) if ending and changes_output else output
             output = call.args[0].copy_(output) if call.in_place else output
         else:

@@ -42,6 +42,10 @@ class Step:
     is_answer: bool = False
     readers: list["Step"] = field(default_factory=list)
 
+    @property
+    def is_matrix(self) -> bool:
+        return self.linear and self.weighted and not self.elementwise
+
 
 class Graph:
     """The batch is groups of rows: an input, and then that input with each operand changed in turn. Its last row

@@ -3,12 +3,14 @@
 import functools
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from grokcheck.models.model import Site, Values
+from grokcheck.models.tracing.contests import find_contests
 from grokcheck.models.tracing.graph import Graph, Step, Value
 from grokcheck.models.tracing.watching import Batching, Key
 from grokcheck.support.backends import Ints, host
@@ -60,20 +62,27 @@ class Traced:
     depth: int = 0
 
     @property
+    def competes(self) -> bool:
+        """Such neurons have no output each, so the call that gives their inputs is the exit, and there is no entry."""
+        return not self.entries
+
+    @property
     def site(self) -> Site:
-        return Site(self.name, self.window.width, "mixing" if self.exit is None else "neurons", self.depth)
+        kind: Literal["neurons", "mixing"] = "mixing" if self.exit is None else "neurons"
+        return Site(self.name, self.window.width, kind, self.depth, self.competes)
 
 
 def find_sites(graph: Graph) -> list[Traced]:
     """In the order of computing. Whatever depends on one operand alone is part of the embedding, and no site."""
-    regions = _regions(graph.steps)
+    regions, contests = _regions(graph.steps), find_contests(graph.steps)
     inside = {step for region in regions.values() for step in region}
     found: list[Traced] = []
     depths: dict[Step | None, int] = {None: 0}
     for step in graph.steps:
         depths[step] = max(depths[value.source] for value in step.inputs)
-        if step in regions:
-            layers = [replace(layer, depth=depths[step]) for layer in _neurons(graph, regions[step])]
+        if step in regions or step in contests:
+            layers = _competing(graph, step, contests[step]) if step in contests else _neurons(graph, regions[step])
+            layers = [replace(layer, depth=depths[step]) for layer in layers]
             found, depths[step] = found + layers, depths[step] + len(layers)
         elif not step.linear and step not in inside:
             found += _mixing(graph, step)
@@ -118,7 +127,7 @@ def _reaching_weights(steps: list[Step]) -> set[Step]:
     reaches: set[Step] = set()
     for step in reversed(steps):
         passed_on = (x for x in step.readers if x.linear or x.output.shape == step.output.shape)
-        if step.is_answer or any(x in reaches or (x.linear and x.weighted and not x.elementwise) for x in passed_on):
+        if step.is_answer or any(x in reaches or x.is_matrix for x in passed_on):
             reaches.add(step)
     return reaches
 
@@ -132,14 +141,20 @@ def _neurons(graph: Graph, region: list[Step]) -> list[Traced]:
                 same = [i for i, x in enumerate(inputs) if x.source is value.source and x.tensor.equal(value.tensor)]
                 inputs += [] if same else [value]
                 entries.setdefault(step.key, {})[value.slot] = same[0] if same else len(inputs) - 1
-    if not inputs:
-        return []
-    depends = np.any([graph.dependence(value.tensor) for value in inputs], axis=0)
+    window = _joint_window(graph, [value.tensor for value in inputs]) if inputs else None
+    return [Traced(_name(region), window, entries, region[-1].key)] if window else []
+
+
+def _competing(graph: Graph, entrants: Step, choice: Step) -> list[Traced]:
+    window = _joint_window(graph, [entrants.output])
+    return [Traced(_name([choice]), window, {}, entrants.key)] if window else []
+
+
+def _joint_window(graph: Graph, tensors: list[Tensor]) -> Window | None:
+    """The slices that vary with several operands."""
+    depends = np.any([graph.dependence(tensor) for tensor in tensors], axis=0)
     joint = np.flatnonzero((depends.sum(axis=0) > 1).any(axis=1))
-    if not len(joint):
-        return []
-    window = Window(graph.batching(inputs[0].tensor), depends.shape[1:], joint)
-    return [Traced(_name(region), window, entries, region[-1].key)]
+    return Window(graph.batching(tensors[0]), depends.shape[1:], joint) if len(joint) else None
 
 
 def _mixing(graph: Graph, step: Step) -> list[Traced]:

@@ -1,0 +1,44 @@
+"""Finds neurons that compete, as in maxout, top-k and sorting: some of their inputs are chosen, and passed on."""
+
+import torch
+
+from grokcheck.models.tracing.graph import Step
+
+
+def find_contests(steps: list[Step]) -> dict[Step, Step]:
+    """For each step that gives such neurons their inputs, the step that chooses among them.
+
+    They lie between two layers of weights. So the largest of attention's scores, or of the logits, is no contest.
+    """
+    before_weights: set[Step] = set()
+    for step in reversed(steps):
+        if any(x.is_matrix or x in before_weights for x in step.readers):
+            before_weights.add(step)
+    contests: dict[Step, Step] = {}
+    for step in steps:
+        entrants = _before_reshaping(step.inputs[0].source) if step in before_weights and _chooses(step) else None
+        if entrants and _follows_weights(entrants):
+            contests.setdefault(entrants, step)
+    return contests
+
+
+def _chooses(step: Step) -> bool:
+    """Whether it gives some of its input's own values, or their places."""
+    if step.linear or step.elementwise or len(step.inputs) != 1 or not step.inputs[0].tensor.is_floating_point():
+        return False
+    return not step.output.is_floating_point() or bool(torch.isin(step.output, step.inputs[0].tensor).all())
+
+
+def _before_reshaping(step: Step | None) -> Step | None:
+    while step and step.linear and not step.weighted and len(step.inputs) == 1 and step.inputs[0].source:
+        if step.output.numel() != step.inputs[0].tensor.numel():
+            break
+        step = step.inputs[0].source
+    return step
+
+
+def _follows_weights(step: Step | None) -> bool:
+    """Whether nothing nonlinear lies between it and the last weights. An embedding is no step, and so is None."""
+    while step and step.linear and not step.is_matrix:
+        step = step.inputs[0].source
+    return step is None or step.is_matrix
