@@ -65,9 +65,8 @@ def gap(subject: Subject) -> float | None:
         )
 
     found = short_of(standards.strictest(mechanism, subject))
-    if ends := standards.ends(subject):
-        unearned = standards.least_score(mechanism, subject) - ends.score
-        return min(found, max(unearned, short_of(standards.WAVES_AT_BOTH_ENDS)))
+    if ends := standards.ends(mechanism, subject):
+        return min(found, max(ends.least - ends.score, short_of(standards.WAVES_AT_BOTH_ENDS)))
     return found
 
 

@@ -91,7 +91,7 @@ def test_impure_neurons_pass_only_between_waves(attention):
     report = check(two_frequencies_a_neuron(attention), p=23, inputs="a b")
     assert report["accuracy.table"].status == "pass"
     assert (report["fourier.purity"].status, report["fourier.purity"].value) == ("pass", pytest.approx(0.7, abs=0.05))
-    assert "its embedding is 100% periodic" in report["fourier.purity"].message
+    assert "so the lower limit applies" in report["fourier.purity"].message
     noisy = two_frequencies_a_neuron(attention, noise=1.5 if attention else 0.9)
     assert "fourier.purity" in failed(check(noisy, p=23, inputs="a b"))
 

@@ -36,28 +36,30 @@ SWAPPED = 4096  # inputs
 class Ends:
     """How plainly waves go into a model, and come out of it."""
 
-    periodic: float  # the embedding's periodic share
+    periodic: float  # the embedding's periodic share; or where none is known, the square of the purity
     explained: float  # the share of the logits' variance in the formula
     steady: float  # the accuracy of each answer's mean logits, with another input's deviation from its own
     unaided: float  # the same for the formula, less what it owes to a table
+    least: float  # the score that earns the lower limits
 
     @property
     def score(self) -> float:
         return self.periodic * self.explained * self.steady * self.unaided
 
     def __str__(self) -> str:
-        return f"its embedding is {self.periodic:.0%} periodic and its logits are {self.explained:.0%} waves"
+        parts = " x ".join(f"{x:.2f}" for x in (self.periodic, self.explained, self.steady, self.unaided))
+        return f"waves at both ends score {self.score:.2f} ({parts})"
 
 
 def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subject: Subject) -> Finding:
     """The finding under the strictest standard; or, if it fails that and has earned them, under the lower limits."""
     found = judge(strictest(mechanism, subject))
-    if found.status or not mechanism.bench.is_mostly_right:
+    if found.status or not mechanism.bench.is_mostly_right or not (shown := ends(mechanism, subject)):
         return found
-    if not (shown := ends(subject)) or shown.score < least_score(mechanism, subject):
-        return found
+    if shown.score < shown.least:
+        return replace(found, message=f"{found.message}\n{shown}, and a lower limit takes {shown.least:g}")
     found = judge(WAVES_AT_BOTH_ENDS)
-    return replace(found, message=f"{found.message}\n{shown}, so the lower limit applies")
+    return replace(found, message=f"{found.message}\n{shown}, so the lower limit applies (it takes {shown.least:g})")
 
 
 def strictest(mechanism: Mechanism, subject: Subject) -> Standard:
@@ -65,18 +67,29 @@ def strictest(mechanism: Mechanism, subject: Subject) -> Standard:
     return NEURONS_ALONE if is_additive and not subject.model.attends else WITH_MIXING
 
 
-def least_score(mechanism: Mechanism, subject: Subject) -> float:
-    return ENDS_BEHIND_MIXING if subject.model.attends or not mechanism.layers else ENDS_OTHERWISE
-
-
-def ends(subject: Subject) -> Ends | None:
-    embedding, logits = subject.periodic_embedding, subject.logits
-    if isinstance(embedding, Missing) or isinstance(logits, Missing) or not np.isfinite(embedding.rows).all():
+def ends(mechanism: Mechanism, subject: Subject) -> Ends | None:
+    """None where they cannot be measured."""
+    embedding, is_mixed = subject.periodic_embedding, _is_behind_mixing(mechanism, subject)
+    if not isinstance(embedding, Missing) and np.isfinite(embedding.rows).all():
+        periodic = invariant_share(embedding.rows, embedding.frame.group, 0)[0]
+    elif is_mixed and mechanism.layers:
+        periodic = (max(0.0, mechanism.purity - mechanism.noise) / (1 - mechanism.noise)) ** 2
+    else:
         return None
-    periodic, formula = invariant_share(embedding.rows, logits.frame.group, 0)[0], logits.formula
+    if isinstance(logits := subject.logits, Missing):
+        return None
+    formula = logits.formula
     steady = _with_swapped_deviations(logits, logits.by_answer, logits.by_answer)
     unaided = _with_swapped_deviations(logits, formula - logits.bump * np.eye(len(formula)), formula)
-    return Ends(periodic, float(logits.shares.sum()), steady, unaided)
+    least = ENDS_BEHIND_MIXING if is_mixed else ENDS_OTHERWISE
+    return Ends(periodic, float(logits.shares.sum()), steady, unaided, least)
+
+
+def _is_behind_mixing(mechanism: Mechanism, subject: Subject) -> bool:
+    """Where a model only shows its layers, attention is told by a first layer that takes in more than a sum."""
+    if subject.model.attends or not mechanism.layers:
+        return True
+    return subject.model.editable() is None and bool(subject.layers and subject.layers[0].additive < ADDITIVE)
 
 
 def _with_swapped_deviations(logits: Logits, by_answer: Floats, centres: Floats) -> float:
