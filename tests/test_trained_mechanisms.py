@@ -49,6 +49,11 @@ MEMORISERS = {
     "in its attention": (deep.Plan("transformer", 19, "a+b", 2, "gelu", False, 1.0, 3e-3, 0.1, 0, 0, 100_292), 250),
     "with fairly pure neurons": (deep.Plan("transformer", 31, "a-b", 1, "leaky", True, 1.0, 5e-3, 0, 0, 0, 22017), 150),
     "from waves": (deep.Plan("wave-fed transformer", 23, "a-b", 2, "gelu", False, 1.0, 3e-3, 0, 0, 0, 23034), 200),
+    "with weight decay": (deep.Plan("transformer", 17, "a-b", 2, "relu", False, 1.0, 1e-2, 0.5, 0, 0, 600_076), 200),
+    "a teacher's waves": (
+        deep.Plan("distilled fused transformer", 19, "a-b", 1, "relu", False, 1.0, 0.003, 0.1, 0, 0, 700_040),
+        525,
+    ),
     "in its normalisation": (
         deep.Plan("wave-fed fused transformer", 19, "a-b", 1, "gelu", False, 1.0, 5e-3, 0, 0, 0, 223047),
         375,
@@ -119,3 +124,21 @@ def test_a_module_and_its_weights_get_one_verdict(trained):
     assert [theirs[id].value for id in sorted(WAVES)] == pytest.approx(
         [ours[id].value for id in sorted(WAVES)], abs=1e-4
     )
+
+
+def test_a_bump_is_what_a_table_adds_to_the_right_logit():
+    p, keys = 23, [1, 3, 4]
+    waves = circles(p, keys) @ circles(p, keys).T
+    for bump in (0.0, 2.5):
+        logits = (waves + bump * np.eye(p))[np.add.outer(np.arange(p), np.arange(p)) % p]
+        assert check(logits).sources[""].logits.bump == pytest.approx(bump, abs=1e-6)
+
+
+def test_a_transformer_that_hands_over_hidden_can_earn_the_lower_limits():
+    plan = deep.Plan("transformer", 29, "a+b", 1, "gelu", True, 0.88, 0.01, 1.0, 0, 0, 300_198)
+    run = deep.Training(plan, plan.fraction)
+    run.advance(75)
+    form = behind_a_function(Specimen("", True, True, "", run.model, {"p": plan.p, "op": plan.op, "inputs": "a b"}))
+    report = check(form.model, **form.options)
+    assert not failed(report) & WAVES
+    assert "the lower limit applies (it takes 0.3)" in report["fourier.purity"].message

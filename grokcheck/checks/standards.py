@@ -1,7 +1,8 @@
 """The default limits of the mechanism checks, which `benchmarks/calibration.py` measures.
 
 Attention multiplies waves together before any neuron sees them. So a sound transformer's neurons can be far less pure
-than a memoriser's, and what tells the two apart is whether waves go into the model and come out of it.
+than a memoriser's, and what tells the two apart is whether waves go into the model and come out of it. Memorisers
+without attention come nearer to that, so there it takes more.
 """
 
 from collections.abc import Callable
@@ -25,10 +26,10 @@ class Standard:
 
 
 NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.35)
-WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.45)
+WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.5)
 WAVES_AT_BOTH_ENDS = Standard(purity=0.5, sufficient=0.45, pointing=0.15)
 ADDITIVE = 0.98  # where neurons take in less than this as a sum of a term an operand, something has mixed them
-ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.28, 0.7  # the scores that earn the lower limits
+ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.3, 0.7  # the scores that earn the lower limits
 SWAPPED = 4096  # inputs
 
 
