@@ -328,3 +328,11 @@ def test_a_module_is_left_alone_by_the_trials():
     grokcheck.explain(module, p=P, inputs="one-hot")
     torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
     assert module.w.grad is None
+
+
+def test_a_model_that_has_collapsed_to_a_constant_fails_and_is_not_called_random():
+    def forward(m, x):
+        rounding = 1 + 1e-6 * (len(x) % 2)  # as when a batch of another size is summed in another order
+        return (m.constant + 0 * x[:, :1]) * rounding
+
+    assert "accuracy.table" in failed(check(Function(forward, constant=np.arange(1.0, P + 1)), p=P, inputs="a b"))

@@ -182,7 +182,7 @@ class Task:
         """
         *operands, answers = columns
         candidates: Sequence[str] = {2: COMMON_OPERATIONS, 3: _OF_THREE}.get(self.operands, ())
-        some = np.random.default_rng(0).choice(len(answers), min(len(answers), 1024), replace=False)
+        some = np.random.default_rng(0).choice(len(answers), min(len(answers), 256), replace=False)
 
         def share(op: object, rows: Ints | slice) -> float:
             labels = operation(op)(self.p, *(x[rows] for x in operands))

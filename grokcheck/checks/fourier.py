@@ -147,10 +147,13 @@ def embedding(embedded: Embedding, subject: Subject, limit: float) -> Finding:
     rows, group = embedded.rows, embedded.frame.group
     if not np.isfinite(rows).all():
         return Finding(False, None, "the embedding holds NaN or infinity")
-    value, null = invariant_share(rows, group, SHUFFLES)
-    message = f"periodic share {value:.3f} (limit: {limit:g}; shuffled tokens reach {null:.3f})"
-    if value >= limit and value > null + 1e-9:
-        return Finding(True, value, message)
+    value = invariant_share(rows, group, 0)[0]
+    message = f"periodic share {value:.3f} (limit: {limit:g})"
+    if value >= limit:
+        null = invariant_share(rows, group, SHUFFLES)[1]
+        message = f"periodic share {value:.3f} (limit: {limit:g}; shuffled tokens reach {null:.3f})"
+        if value > null + 1e-9:
+            return Finding(True, value, message)
     if subject.model.sites is not None and limit == EMBEDDING_SHARE:
         return Finding(Status.SKIP, value, f"{message}\nno clear periodic structure; the layers decide")
     return Finding(False, value, f"{message}\nnot shown: there is no clear periodic structure")

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from grokcheck.support.backends import Ints, numeric, whole
 PROBE = 37  # inputs
 # A batch of another size may be summed in another order, so its rounding is allowed to differ this much more.
 OTHER_SIZE = 100.0
+LONG_SUM = 2.0**-18  # of a logit: what rounding a long float32 sum in another order may change
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,16 +81,21 @@ def tokens(template: str, p: int, operands: Ints) -> Ints:
     letters = LETTERS[: operands.shape[1]]
     names = dict(zip(letters, operands.T, strict=True)) | {"p": p}
     try:
-        trees = [ast.parse(word, mode="eval").body for word in words(template)]
-        columns = [np.zeros(len(operands), np.int64) + _token(tree, names) for tree in trees]
-        if not set(letters) <= {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}:
-            raise SyntaxError
+        columns = [np.zeros(len(operands), np.int64) + _token(tree, names) for tree in _parsed(template, letters)]
     except (SyntaxError, ValueError, OverflowError) as error:
         raise InputError(
             f"cannot read inputs {template!r}: give 'one-hot', or the token ids with spaces between them, "
             f"made of {', '.join(letters)}, p and integers, such as '{' '.join(letters)} p' or 'a+2 0 b+2 1'"
         ) from error
     return np.stack(columns, axis=1)
+
+
+@functools.lru_cache
+def _parsed(template: str, letters: str) -> tuple[ast.expr, ...]:
+    trees = tuple(ast.parse(word, mode="eval").body for word in words(template))
+    if not set(letters) <= {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}:
+        raise SyntaxError
+    return trees
 
 
 def _token(node: ast.expr, names: Mapping[str, Ints | int]) -> Ints | int:
@@ -128,7 +135,8 @@ def same_logits(first: NDArray[Any], second: NDArray[Any], epsilon: float, slack
         spread, size = finite.std(axis=0), np.abs(finite)
         spread = np.maximum(spread, np.median(spread, axis=-1, keepdims=True))
         size = np.maximum(size, np.median(size, axis=-1, keepdims=True))
-        tolerance = min(0.25, slack * max(1e-4, 2 * epsilon)) * spread + 4 * (2.0**-52 if is_double else epsilon) * size
+        rounding = 2.0**-50 if is_double else max(4 * epsilon, LONG_SUM)
+        tolerance = min(0.25, slack * max(1e-4, 2 * epsilon)) * spread + rounding * size
         equal = (first == second) | (np.isnan(first) & np.isnan(second))
         return bool((equal | (np.abs(first - second) <= tolerance)).all())
 

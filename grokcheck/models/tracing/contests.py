@@ -1,8 +1,8 @@
 """Finds neurons that compete, as in maxout, top-k and sorting: some of their inputs are chosen, and passed on."""
 
-import torch
-
 from grokcheck.models.tracing.graph import Step
+
+COMPARED = 16  # of a step's outputs, which are looked for among its inputs
 
 
 def find_contests(steps: list[Step]) -> dict[Step, Step]:
@@ -16,8 +16,8 @@ def find_contests(steps: list[Step]) -> dict[Step, Step]:
             before_weights.add(step)
     contests: dict[Step, Step] = {}
     for step in steps:
-        entrants = _before_reshaping(step.inputs[0].source) if step in before_weights and _chooses(step) else None
-        if entrants and _follows_weights(entrants):
+        entrants = _before_reshaping(step.inputs[0].source)
+        if entrants and step in before_weights and _follows_weights(entrants) and _chooses(step):
             contests.setdefault(entrants, step)
     return contests
 
@@ -26,7 +26,8 @@ def _chooses(step: Step) -> bool:
     """Whether it gives some of its input's own values, or their places."""
     if step.linear or step.elementwise or len(step.inputs) != 1 or not step.inputs[0].tensor.is_floating_point():
         return False
-    return not step.output.is_floating_point() or bool(torch.isin(step.output, step.inputs[0].tensor).all())
+    some = step.output.flatten()[:COMPARED]
+    return not some.is_floating_point() or bool((some[:, None] == step.inputs[0].tensor.flatten()).any(dim=1).all())
 
 
 def _before_reshaping(step: Step | None) -> Step | None:
