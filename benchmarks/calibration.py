@@ -96,7 +96,9 @@ def meets_goal(title: str, specimens: list[Specimen]) -> bool:
     models = [judged(x) for x in specimens]
     print_kinds(models)
     false_passes = error_rate("False passes", [x for x in models if not x.good and (x.right or x.passed)])
-    false_failures = error_rate("False failures", [x for x in models if x.good])
+    good = [x for x in models if x.good]
+    error_rate("False failures among those trained on a split", [x for x in good if x.kind.endswith("grokked")])
+    false_failures = error_rate("False failures", good)
     return false_passes == 0 and false_failures <= FALSE_FAILURES
 
 
