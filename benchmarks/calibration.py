@@ -52,6 +52,8 @@ def gap(subject: Subject) -> float | None:
     alone = mechanism.pure_neurons_alone(fourier.ALONE).accuracy if mechanism.layers else -1
     by_purest = max(fourier.PERHAPS_PURE - purity, fourier.ALONE - alone)
 
+    taken_in, least_taken_in = standards.taken_in(mechanism, subject) if mechanism.layers else (1, 0)
+
     def above_chance(trial, share: float) -> float:
         return (trial(chance + share * (1 - chance)).accuracy - chance) / (1 - chance)
 
@@ -62,6 +64,7 @@ def gap(subject: Subject) -> float | None:
             standard.sufficient - mechanism.only_waves.accuracy(standard.sufficient).accuracy,
             standard.pointing - above_chance(removed.accuracy_of_change, standard.pointing),
             above_chance(removed.accuracy, necessary) - necessary,
+            least_taken_in - taken_in,
         )
 
     found = short_of(standards.strictest(mechanism, subject))

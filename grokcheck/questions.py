@@ -67,7 +67,7 @@ def _waves(found: dict[str, "Result"]) -> Answer:
     if against := _against(found, [id for id in found if id.startswith("fourier.")]):
         failed = [result.id for result in against if result.status != "undecided"] or [against[0].id]
         advice = "" if _waived(against) else f" {_ANOTHER_ALGORITHM}"
-        unclear = [result.message.partition("not shown: ")[2] for result in against]
+        unclear = [result.message.partition("not shown: ")[2].partition("\n")[0] for result in against]
         reason = f"no waves could be shown; {unclear[0]}" if all(unclear) else f"it fails {', '.join(failed)}"
         return Answer(question, "refuted", f"{reason}{_waived(against)}.{advice}")
     passed = [found[id] for id in _WAVES if id in found and found[id].status == "pass"]

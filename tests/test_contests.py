@@ -28,6 +28,11 @@ CONTESTS = {
     "max": lambda z: z.view(len(z), -1, 2).max(dim=2).values,
     "pooling": lambda z: F.max_pool1d(z[:, None], 2)[:, 0],
     "sorting": lambda z: z.unflatten(1, (-1, 2)).sort().values[..., 1],
+    "norm": lambda z: z.unflatten(1, (-1, 2)).norm(dim=2),
+    "log-sum-exp": lambda z: z.unflatten(1, (-1, 2)).logsumexp(2),
+    "complex modulus": lambda z: torch.view_as_complex(z.unflatten(1, (-1, 2))).abs(),
+    "ReLU, then pooling": lambda z: F.max_pool1d(z.relu()[:, None], 2)[:, 0],
+    "ReLU, then top-k": lambda z: scattered(z.relu(), z.shape[1] // 3).unflatten(1, (-1, 2)).sum(2),
     "top-k, scattered": lambda z: scattered(z, z.shape[1] // 3).unflatten(1, (-1, 2)).sum(2),
     "top-k, masked": lambda z: masked(z, z.shape[1] // 3).unflatten(1, (-1, 2)).sum(2),
 }
@@ -71,3 +76,15 @@ def test_the_largest_score_or_logit_of_a_written_out_softmax_is_no_contest():
     module = Function(forward, **{name: rng.standard_normal(shape) / 2 for name, shape in shapes.items()})
     names = {layer.name for layer in grokcheck.explain(module, p=P, inputs="a b").layers}
     assert names - {"exp"} == {"relu"}
+
+
+def test_a_table_that_is_read_at_its_nearest_key_fails():
+    report = check(handmade.Nearest(23, np.random.default_rng(0)), p=23, inputs="one-hot")
+    assert report["accuracy.table"].status == "pass"
+    assert report["fourier.purity"].value < 0.3
+
+
+def test_steady_random_neurons_on_few_frequencies_fail_by_what_they_hand_on():
+    report = check(handmade.on_few_circles(23, handmade.Sorted(), np.random.default_rng(0)), p=23, inputs="one-hot")
+    assert failed(report) == {"fourier.necessary"}
+    assert "of the waves that it hands on" in report["fourier.necessary"].message

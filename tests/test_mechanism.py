@@ -178,7 +178,7 @@ def test_low_precision_does_not_hide_an_activation(activation):
 @pytest.mark.parametrize("activation", [nn.LeakyReLU(), nn.ELU()])
 def test_pure_neurons_that_are_fitted_to_the_table_fail(activation):
     report = check(handmade.on_one_circle(17, activation, np.random.default_rng(0)), p=17, inputs="one-hot")
-    assert failed(report) == {"fourier.sufficient"}
+    assert failed(report) == {"fourier.sufficient", "fourier.necessary"}
     assert "noise was added" in report["fourier.sufficient"].message
 
 

@@ -142,3 +142,21 @@ def test_a_transformer_that_hands_over_hidden_can_earn_the_lower_limits():
     report = check(form.model, **form.options)
     assert not failed(report) & WAVES
     assert "the lower limit applies (it takes 0.3)" in report["fourier.purity"].message
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        deep.Plan("deep MLP", 23, "a+b", 3, "gelu", False, 0.85, 5e-3, 1.0, 1000, 0, 0),
+        deep.Plan("transformer", 31, "a+b", 1, "gelu", True, 0.85, 5e-3, 1.0, 1000, 0, 990_014),
+    ],
+)
+def test_a_later_layer_may_sharpen_a_few_waves_into_a_peak(plan):
+    run = deep.Training(plan, plan.fraction)
+    run.loss, run.targets = torch.nn.functional.mse_loss, 5 * torch.eye(plan.p)[run.labels]
+    while run.steps < plan.patience and run.accuracy() < 1:
+        run.advance(50)
+    run.advance(200)
+    report = check(run.model, p=plan.p, inputs="a b")
+    assert report, report
+    assert len(report.metrics["key_frequencies"]) == plan.p // 2

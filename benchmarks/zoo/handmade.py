@@ -146,6 +146,48 @@ def on_one_circle(p: int, activation: nn.Module, rng: np.random.Generator) -> nn
     return nn.Sequential(first, activation, linear(fit.T))
 
 
+def waves_of(p: int, frequencies: np.ndarray) -> np.ndarray:
+    angles = 2 * np.pi * np.outer(np.arange(p), frequencies) / p
+    return np.hstack([np.cos(angles), np.sin(angles)])
+
+
+class Sorted(nn.Module):
+    def forward(self, x):
+        return x.unflatten(1, (-1, 8)).sort().values.flatten(1)
+
+
+def on_few_circles(p: int, after: nn.Module, rng: np.random.Generator) -> nn.Module:
+    """Wide random neurons, each on one of three frequencies, with a read-out that a ridge keeps steady."""
+    width, keys = 8 * p * p, 1 + rng.permutation((p - 1) // 2)[:3]
+    own = np.arange(width)[:, None] // 8 % 3 == np.arange(6) % 3
+    first = linear(np.hstack([rng.normal(0, 0.7, (width, 6)) * own @ waves_of(p, keys).T for _ in range(2)]))
+    first.bias.data = torch.tensor(rng.normal(0, 0.7, width)).float()
+    hidden = after(first(torch.eye(p)[np.argwhere(Task(p).domain)].flatten(1))).detach().double().numpy()
+    centred = hidden - hidden.mean(axis=0)
+    gram = centred @ centred.T
+    ridge = 0.03 * gram.trace() / p**2 * np.eye(p * p)
+    fit = centred.T @ np.linalg.solve(gram + ridge, np.eye(p)[Task(p).table.ravel()])
+    last = linear(fit.T)
+    last.bias.data = torch.tensor(-hidden.mean(axis=0) @ fit).float()
+    return nn.Sequential(first, after, last)
+
+
+class Nearest(nn.Module):
+    """A key of waves for each pair, and its answer stored as the same waves. The nearest of 16 keys is read."""
+
+    def __init__(self, p, rng):
+        super().__init__()
+        table = waves_of(p, 1 + rng.permutation((p - 1) // 2)[:2])
+        stressed = np.where(rng.integers(2, size=(p * p, 1)) == np.arange(4) % 2, 1, 0.2)
+        keys = np.hstack([table[x] * stressed @ table.T for x in np.indices((p, p)).reshape(2, -1)])
+        self.keys, self.values = linear(keys / 2.4), linear(table @ table[Task(p).table.ravel()].T)
+
+    def forward(self, hot):
+        scores = self.keys(hot)
+        best, places = scores.topk(16)
+        return self.values(torch.zeros_like(scores).scatter(1, places, (200 * best).softmax(1)))
+
+
 class Cancelling(nn.Module):
     """Pure neurons with a random read-out, and a table that turns what they give into the answer."""
 
@@ -176,6 +218,8 @@ def specimens(tasks: list[tuple[int, str]], seed: int) -> Iterator[Specimen]:
             "lookup table that cancels waves": [Cancelling(p, next(ways), rng) for _ in range(2 * (op == "a+b"))],
             "random features": features,
             "random features on one circle": [on_one_circle(p, x(), rng) for x in on_circle],
+            "random features on three circles": [on_few_circles(p, Sorted(), rng)] if on_circle else [],
+            "nearest of keys made of waves": [Nearest(p, rng)] if on_circle else [],
             "random features with decoys": [with_decoys(features[p % 2], op)],
         }
         for kind, models in made.items():

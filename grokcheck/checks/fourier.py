@@ -7,20 +7,19 @@ import numpy as np
 from grokcheck.algebra.frame import Frame
 from grokcheck.checks.catalogue import SHARE, Check, Finding
 from grokcheck.checks.injection import on_views
-from grokcheck.checks.standards import Standard, by_default
+from grokcheck.checks.standards import Standard, by_default, taken_in
 from grokcheck.metrics.weights import invariant_share
 from grokcheck.models.model import TwoLayer
 from grokcheck.networks.waves import Waves
 from grokcheck.results import Evidence, Status
 from grokcheck.views.bench import Trial
-from grokcheck.views.mechanism import Mechanism
+from grokcheck.views.mechanism import MOST_KEYS, Mechanism
 from grokcheck.views.subject import Embedding, Missing, Subject
 
 CHECKS: list[Check] = []
 PERHAPS_PURE = 0.4  # of the way from the purity of random weights to 1
 ALONE = 0.65  # the accuracy that the purest neurons must reach alone, from there up to the limit
 NECESSARY_ABOVE_CHANCE = 0.8  # of the way from guessing to being right
-MOST_KEYS = 0.67  # of all the components; with more key ones, noise would lie in them too
 FREQUENCY_MATCH = 0.55
 PHASE_LOCK = 0.55
 EMBEDDING_SHARE = 0.3
@@ -83,7 +82,8 @@ def necessary(mechanism: Mechanism, subject: Subject, frame: Frame, limit: float
 
     Why: waves that the model can do without are decoration. The default limit lies 80% of the way from guessing to 1.
     What they add to the logits must also point to the answer by itself, since a table can cancel a decoy, or finish
-    what a coarse wave began.
+    what a coarse wave began. And the waves that the layer hands on must be among those that it takes in, since a
+    read-out can make a table of any wide layer.
 
     Failure: something other than the waves gives the answers.
     """
@@ -102,7 +102,14 @@ def necessary(mechanism: Mechanism, subject: Subject, frame: Frame, limit: float
         note = f"\n{'and' if own >= least else 'but'} what they add to the logits is right on {own:.1%}"
         return replace(found, status=own >= least, message=f"{found.message}{note} (limit: at least {least:.0%})")
 
-    return by_default(pointing, mechanism, subject)
+    found = by_default(pointing, mechanism, subject)
+    if not found.status or not mechanism.layers:
+        return found
+    share, least = taken_in(mechanism, subject)
+    if share >= least:
+        return found
+    note = f"\nbut only {share:.0%} of the waves that it hands on are among those that its neurons take in"
+    return replace(found, status=False, message=f"{found.message}{note} (limit: at least {least:.0%})")
 
 
 @on_views(CHECKS, "fourier.frequency-match", limit=FREQUENCY_MATCH, bounds=SHARE, slack=0.1)

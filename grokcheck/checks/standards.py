@@ -13,6 +13,7 @@ import numpy as np
 from grokcheck.checks.catalogue import Finding
 from grokcheck.metrics.weights import invariant_share
 from grokcheck.support.backends import Floats
+from grokcheck.views.handing import share_taken_in
 from grokcheck.views.logits import Logits
 from grokcheck.views.mechanism import Mechanism
 from grokcheck.views.subject import Missing, Subject
@@ -30,6 +31,7 @@ WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.5)
 WAVES_AT_BOTH_ENDS = Standard(purity=0.5, sufficient=0.45, pointing=0.15)
 ADDITIVE = 0.98  # where neurons take in less than this as a sum of a term an operand, something has mixed them
 ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.3, 0.7  # the scores that earn the lower limits
+TAKEN_IN_BEHIND_MIXING, TAKEN_IN_OTHERWISE = 0.2, 0.9  # of the waves that the leading layer hands on
 SWAPPED = 4096  # inputs
 
 
@@ -48,8 +50,8 @@ class Ends:
         return self.periodic * self.explained * self.steady * self.unaided
 
     def __str__(self) -> str:
-        parts = " x ".join(f"{x:.2f}" for x in (self.periodic, self.explained, self.steady, self.unaided))
-        return f"waves at both ends score {self.score:.2f} ({parts})"
+        out = f"logits {self.explained:.2f} x steady {self.steady:.2f} x without a bump {self.unaided:.2f}"
+        return f"waves at both ends score {self.score:.2f} = input {self.periodic:.2f} x {out}"
 
 
 def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subject: Subject) -> Finding:
@@ -84,6 +86,13 @@ def ends(mechanism: Mechanism, subject: Subject) -> Ends | None:
     unaided = _with_swapped_deviations(logits, formula - logits.bump * np.eye(len(formula)), formula)
     least = ENDS_BEHIND_MIXING if is_mixed else ENDS_OTHERWISE
     return Ends(periodic, float(logits.shares.sum()), steady, unaided, least)
+
+
+def taken_in(mechanism: Mechanism, subject: Subject) -> tuple[float, float]:
+    """The share of what the leading neurons hand on that they also take in, and its limit."""
+    layers, probabilities = subject.layers or (), subject.model.gives_probabilities
+    share = share_taken_in(mechanism.layers, layers, mechanism.bench, probabilities=probabilities)
+    return share, TAKEN_IN_BEHIND_MIXING if _is_behind_mixing(mechanism, subject) else TAKEN_IN_OTHERWISE
 
 
 def _is_behind_mixing(mechanism: Mechanism, subject: Subject) -> bool:

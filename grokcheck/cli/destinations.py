@@ -12,7 +12,6 @@ from grokcheck.errors import InputError
 def keep_apart(wanted: Mapping[str, Path], inputs: Iterable[Path | None], *, force: bool) -> None:
     """No two outputs, by their flags, may be one file. Nor may one be an input, unless forced."""
     from grokcheck.support import files
-    from grokcheck.support.outputs import OVERRIDE
 
     used, earlier = [path for path in inputs if path], list[Path]()
     for flag, path in wanted.items():
@@ -21,7 +20,7 @@ def keep_apart(wanted: Mapping[str, Path], inputs: Iterable[Path | None], *, for
         if any(_same(path, other) for other in earlier):
             raise InputError(f"--{flag} would overwrite {path}, which this command also writes; give another path")
         if not force and any(_same(path, other) for other in used):
-            raise InputError(f"--{flag} would overwrite {path}, which this command also uses; {OVERRIDE}")
+            raise InputError(f"--{flag} would overwrite {path}, which this command also uses; give another path")
         earlier.append(path)
 
 

@@ -15,12 +15,6 @@ if TYPE_CHECKING:
 
 Captioned = tuple[Figure, str]
 _Planned = tuple[Callable[[object], Figure], str]
-_OF_INSIDE: tuple[_Planned, ...] = (
-    (figures.neurons, "Pre-activations over (a, b) in the leading layer, from important neurons to slight ones."),
-    (figures.spectra, "Spectra of the leading layer's neurons, or else of the embedding."),
-    (figures.phases, "The phase lock. A dot's area is its neuron's importance."),
-    (figures.components, "The tokens on two principal components of the output layer, or else of the embedding."),
-)
 _OF_EXPLANATION: tuple[_Planned, ...] = (
     (figures.logits, "Left: each component's share of the logits. Right: the mean logit, and the formula."),
     (figures.layers, "Left: the purity of each layer's neurons, by importance. Right: the spectrum of its read-out."),
@@ -29,12 +23,24 @@ _OF_EXPLANATION: tuple[_Planned, ...] = (
 
 
 def of_model(subject: Subject) -> list[Captioned]:
-    return _answers(subject) + _drawn(_OF_INSIDE, subject)
+    return _answers(subject) + _inside(subject)
 
 
 def of_explanation(explanation: "Explanation") -> list[Captioned]:
     (subject,) = (source for source in explanation.report.sources.values() if isinstance(source, Subject))
-    return _drawn(_OF_EXPLANATION, explanation) + _drawn(_OF_INSIDE, subject) + _answers(subject)
+    return _drawn(_OF_EXPLANATION, explanation) + _inside(subject) + _answers(subject)
+
+
+def _inside(subject: Subject) -> list[Captioned]:
+    analysed = "leading layer's neurons" if subject.layers else "embedding"
+    projected = "embedding" if subject.network is None else "output layer"
+    planned: tuple[_Planned, ...] = (
+        (figures.neurons, "Pre-activations over (a, b) in the leading layer, from important neurons to slight ones."),
+        (figures.spectra, f"Spectra of the {analysed}."),
+        (figures.phases, "The phase lock. A dot's area is its neuron's importance."),
+        (figures.components, f"The tokens on two principal components of the {projected}."),
+    )
+    return _drawn(planned, subject)
 
 
 def _answers(subject: Subject) -> list[Captioned]:

@@ -51,12 +51,18 @@ class Layer:
 
     @cached_property
     def purities(self) -> Floats:
-        """Each neuron's. One that fires on hardly any pair is an entry of a table, even if its key is a wave."""
-        fired, purity = self.response.output, self.waves.purity
-        if self.site.competes:  # only the gradient shows where a neuron was chosen
-            is_chosen = np.abs(self.response.slope) > 0
-            fired, purity = fired * is_chosen, purity * is_chosen.any(axis=0)
-        return np.where(are_entries(fired, self.waves.frame), 0.0, purity)
+        """Each neuron's. One that fires or is read on hardly any pair is an entry of a table, whatever its key."""
+        frame, slope = self.waves.frame, np.nan_to_num(self.response.slope, posinf=0, neginf=0)
+        shares = slope / np.maximum(np.abs(slope).max(axis=1, keepdims=True), np.finfo(slope.dtype).tiny)
+        is_entry = are_entries(self.response.output, frame) | are_entries(shares, frame)
+        if self.site.competes:  # only the gradient shows that a neuron was ever chosen
+            is_entry |= ~slope.any(axis=0)
+        return np.where(is_entry, 0.0, self.waves.purity)
+
+    @property
+    def answer_spectrum(self) -> Floats:
+        """Each component's power in what the neurons take in of the answer, by importance."""
+        return np.asarray(self.waves.spectra_in(self.waves.frame.forms[-1]) @ self.weights)
 
     @property
     def ready_made(self) -> float:

@@ -8,13 +8,14 @@ from grokcheck.models.model import Edit, Model
 from grokcheck.views.bench import Bench, Edited
 from grokcheck.views.layers import Layer
 from grokcheck.views.logits import Logits
-from grokcheck.views.mechanism import Mechanism
+from grokcheck.views.mechanism import MOST_KEYS, Mechanism
 from grokcheck.views.passing import run_pass
 from grokcheck.views.waves import Waves
 
 # A layer is needed, or helps, if made linear it leaves under this share of the model's answers as they were.
 NEEDED, HELPS = 0.5, 0.9
 READY_MADE = 0.6  # a layer with more of its input a function of the answer did not compute that answer
+SHARPENING = 0.3  # a layer with this much may turn a few waves into a peak, which has every frequency
 NOTHING_COMBINES = "no neurons and no attention combine the operands, so this may be a look-up"
 
 
@@ -33,8 +34,12 @@ def find_mechanism(
     if not mixing or not (found := logits()):
         handed_over = f"{handed} is handed the answer, so this may be a look-up"
         return Mechanism.hidden(bench, handed_over if handed else NOTHING_COMBINES)
-    moments = run_pass(model, sites=mixing).moments
-    return Mechanism.of_mixing(bench, {name: Waves(bench.frame, x) for name, x in moments.items()}, found)
+    brought = {name: Waves(bench.frame, x) for name, x in run_pass(model, sites=mixing).moments.items()}
+    mechanism = Mechanism.of_mixing(bench, brought, found.shares)
+    sharpening = next((layer for layer in layers if layer.ready_made >= SHARPENING), None)
+    if sharpening and (not mechanism.places or mechanism.noise > MOST_KEYS):
+        return Mechanism.of_mixing(bench, brought, sharpening.answer_spectrum)
+    return mechanism
 
 
 def _leading(bench: Bench, layers: Sequence[Layer], *, mixes: bool) -> tuple[Sequence[Layer], str | None]:

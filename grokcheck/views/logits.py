@@ -70,9 +70,7 @@ class Logits:
 
     @cached_property
     def keys(self) -> Ints:
-        """The components that matter, strongest first."""
-        ranked = np.argsort(-self.shares, kind="stable")
-        return ranked[self.shares[ranked] >= max(KEY_SHARE * self.shares.max(), 1e-12)]
+        return key_components(self.shares)
 
     def part(self, components: Ints) -> Floats:
         """(order, order): what these components of the answer add to each class."""
@@ -153,6 +151,12 @@ class LogitSums:
             values = xp.concat([values, xp.zeros_like(values[:1, :])])
         dealt = xp.reshape(xp.take(values, self.on.put(layers.ravel()), axis=0), (*layers.shape, -1))
         return dealt[0, ...] if len(layers) == 1 else xp.sum(dealt, axis=0)
+
+
+def key_components(shares: Floats) -> Ints:
+    """Those that matter, strongest first."""
+    ranked = np.argsort(-shares, kind="stable")
+    return ranked[shares[ranked] >= max(KEY_SHARE * shares.max(), 1e-12)]
 
 
 def kept_share(frame: Frame, total: int) -> float:

@@ -10,7 +10,7 @@ from grokcheck.models.model import Edit, Values
 from grokcheck.support.backends import Floats, Ints, Mask
 from grokcheck.views.bench import Bench, Edited, Trial
 from grokcheck.views.layers import Layer
-from grokcheck.views.logits import KEY_SHARE, Logits
+from grokcheck.views.logits import KEY_SHARE, key_components
 from grokcheck.views.waves import Fit, Waves, noise_purity
 
 PURE = 0.875  # of the way from noise to 1: the purity of the neurons that are tried alone
@@ -18,6 +18,7 @@ FAINT = 0.03  # of the unedited model's usual lead; neurons that lead by less ar
 # Keeping only its waves changes a feature by at least a share of its spread. Noise averages out over neurons, so that
 # share grows as the root of their number, within these bounds.
 CHANGE_A_NEURON, LEAST_CHANGE, MOST_CHANGE = 0.01, 0.05, 0.4
+MOST_KEYS = 0.67  # of all the components; with more key ones, noise would lie in them too
 BROUGHT = 0.5  # the share of the logits' waves that must be among those that the operands bring to mixing
 
 
@@ -116,13 +117,13 @@ class Mechanism:
         return cls(bench, places, layers, purity, noise_purity(tuple(frame.group.sizes), len(frame.tokens)))
 
     @classmethod
-    def of_mixing(cls, bench: Bench, sites: dict[str, Waves], logits: Logits) -> "Mechanism":
+    def of_mixing(cls, bench: Bench, sites: dict[str, Waves], shares: Floats) -> "Mechanism":
         """Attention has no neurons, and any basis of its features would serve. So purity is the share of what the
-        operands bring to it that lies in the logits' key components."""
-        group, keys = bench.frame.group, logits.keys
+        operands bring to it that lies in the key components of what it hands on, whose power `shares` gives."""
+        group, keys = bench.frame.group, key_components(shares)
         variances = {name: waves.inputs[0].variance for name, waves in sites.items()}
         intake = np.mean([sites[name].spectra @ x / (x.sum() or 1.0) for name, x in variances.items()], axis=0)
-        if logits.shares[intake >= KEY_SHARE * intake.max()].sum() < BROUGHT * logits.shares.sum():
+        if shares[intake >= KEY_SHARE * intake.max()].sum() < BROUGHT * shares.sum():
             return cls.hidden(bench, "most of the waves in its logits are not among those that its operands bring")
         places = [Place(name, sites[name], variance > 0, keys) for name, variance in variances.items()]
         return cls(bench, places, (), float(intake[keys].sum()), group.sizes[keys].sum() / (group.order - 1))

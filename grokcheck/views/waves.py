@@ -54,6 +54,11 @@ class Waves:
     def purity(self) -> Floats:
         return np.asarray(np.minimum(self.spectra.max(axis=0), 1))
 
+    def spectra_in(self, form: Form) -> Floats:
+        """The part of `spectra` that is a function of one form."""
+        zero = np.zeros((self.frame.group.order - 1, len(self.inputs[0].mean)))
+        return self._shares([self.frame.group.pool(np.square(x.get(form, zero))) for x in self.coefficients])
+
     def share_in(self, form: Form) -> Floats:
         """The share of each neuron's variance that is a function of one form."""
         zero = np.zeros((1, len(self.inputs[0].mean)))

@@ -1,14 +1,15 @@
-"""Finds neurons that compete, as in maxout, top-k and sorting: some of their inputs are chosen, and passed on."""
+"""Finds neurons that compete, as in maxout, top-k, sorting and pooling, and so have no output each."""
 
 from grokcheck.models.tracing.graph import Step
 
 COMPARED = 16  # of a step's outputs, which are looked for among its inputs
 
 
-def find_contests(steps: list[Step]) -> dict[Step, Step]:
-    """For each step that gives such neurons their inputs, the step that chooses among them.
+def find_contests(steps: list[Step], reaches: set[Step]) -> dict[Step, Step]:
+    """For each step that gives such neurons their inputs, the step that chooses among them or pools them.
 
     They lie between two layers of weights. So the largest of attention's scores, or of the logits, is no contest.
+    `reaches` holds the steps whose own features are read by weights.
     """
     before_weights: set[Step] = set()
     for step in reversed(steps):
@@ -17,14 +18,17 @@ def find_contests(steps: list[Step]) -> dict[Step, Step]:
     contests: dict[Step, Step] = {}
     for step in steps:
         entrants = _before_reshaping(step.inputs[0].source)
-        if entrants and step in before_weights and _follows_weights(entrants) and _chooses(step):
+        if not entrants or step not in before_weights or step.linear or step.elementwise or len(step.inputs) > 1:
+            continue
+        is_pooling = step in reaches and len(entrants.readers) == 1 and step.output.nbytes < entrants.output.nbytes
+        if _follows_weights(entrants) and (is_pooling or _chooses(step)):
             contests.setdefault(entrants, step)
     return contests
 
 
 def _chooses(step: Step) -> bool:
     """Whether it gives some of its input's own values, or their places."""
-    if step.linear or step.elementwise or len(step.inputs) != 1 or not step.inputs[0].tensor.is_floating_point():
+    if not step.inputs[0].tensor.is_floating_point():
         return False
     some = step.output.flatten()[:COMPARED]
     return not some.is_floating_point() or bool((some[:, None] == step.inputs[0].tensor.flatten()).any(dim=1).all())

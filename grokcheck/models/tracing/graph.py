@@ -43,6 +43,11 @@ class Step:
     readers: list["Step"] = field(default_factory=list)
 
     @property
+    def is_unary(self) -> bool:
+        """Whether it takes one varying tensor, apart from indices and masks."""
+        return sum(_is_continuous(value.tensor) for value in self.inputs) == 1
+
+    @property
     def is_matrix(self) -> bool:
         return self.linear and self.weighted and not self.elementwise
 
@@ -144,7 +149,7 @@ class Graph:
 
     def _behaviour(self, call: Call, varying: list[Tensor], output: Tensor) -> tuple[bool, bool]:
         """Whether a call is linear, and whether it is elementwise, from what it gives on other values."""
-        same_shape = all(x.shape == output.shape for x in varying)
+        same_shape = all(x.shape == output.shape and x.is_complex() <= output.is_complex() for x in varying)
         continuous = [x for x in varying if _is_continuous(x)]
         if not call.in_place and output.untyped_storage().data_ptr() == varying[0].untyped_storage().data_ptr():
             return True, False  # a view

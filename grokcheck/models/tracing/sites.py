@@ -74,17 +74,22 @@ class Traced:
 
 def find_sites(graph: Graph) -> list[Traced]:
     """In the order of computing. Whatever depends on one operand alone is part of the embedding, and no site."""
-    regions, contests = _regions(graph.steps), find_contests(graph.steps)
+    reaches = _reaching_weights(graph.steps)
+    regions, contests = _regions(graph.steps, reaches), find_contests(graph.steps, reaches)
     inside = {step for region in regions.values() for step in region}
     found: list[Traced] = []
     depths: dict[Step | None, int] = {None: 0}
+    outputs: set[Step | None] = set()  # of neurons, also once pooled or normalised; these mix no operands
     for step in graph.steps:
         depths[step] = max(depths[value.source] for value in step.inputs)
+        if step.is_unary and not step.is_matrix and any(value.source in outputs for value in step.inputs):
+            outputs.add(step)
         if step in regions or step in contests:
             layers = _competing(graph, step, contests[step]) if step in contests else _neurons(graph, regions[step])
             layers = [replace(layer, depth=depths[step]) for layer in layers]
             found, depths[step] = found + layers, depths[step] + len(layers)
-        elif not step.linear and step not in inside:
+            outputs |= {step} if layers and step in regions else set()
+        elif not step.linear and step not in inside and step not in outputs:
             found += _mixing(graph, step)
     totals, seen = Counter(x.name for x in found), Counter[str]()
     for index, traced in enumerate(found):
@@ -101,12 +106,11 @@ def ends_in_softmax(graph: Graph) -> bool:
     return step is not None and step.name == "softmax"
 
 
-def _regions(steps: list[Step]) -> dict[Step, list[Step]]:
+def _regions(steps: list[Step], reaches: set[Step]) -> dict[Step, list[Step]]:
     """Each activation as the steps that it is written with, under the last of them.
 
     These are nonlinear steps that act on each feature alone, and whatever elementwise steps lie between two such.
     """
-    reaches = _reaching_weights(steps)
     upstream: dict[Step, set[Step]] = {}  # the steps of an activation that has begun before, or at, each step
     regions: list[set[Step]] = []
     for step in steps:
@@ -126,7 +130,7 @@ def _reaching_weights(steps: list[Step]) -> set[Step]:
     attention's scores are not: they only rescale or mix other features."""
     reaches: set[Step] = set()
     for step in reversed(steps):
-        passed_on = (x for x in step.readers if x.linear or x.output.shape == step.output.shape)
+        passed_on = (x for x in step.readers if x.linear or x.is_unary or x.output.shape == step.output.shape)
         if step.is_answer or any(x in reaches or x.is_matrix for x in passed_on):
             reaches.add(step)
     return reaches
