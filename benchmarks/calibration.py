@@ -49,7 +49,8 @@ def gap(subject: Subject) -> float | None:
         return None
     chance = 1 / subject.frame.group.order
     purity = (mechanism.purity - mechanism.noise) / (1 - mechanism.noise)
-    alone = mechanism.pure_neurons_alone(fourier.ALONE).accuracy if mechanism.layers else -1
+    may_pass_so = standards.may_pass_by_purest_neurons(mechanism, subject)
+    alone = mechanism.pure_neurons_alone(fourier.ALONE).accuracy if may_pass_so else -1
     by_purest = max(fourier.PERHAPS_PURE - purity, fourier.ALONE - alone)
 
     taken_in, least_taken_in = standards.taken_in(mechanism, subject) if mechanism.layers else (1, 0)

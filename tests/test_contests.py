@@ -75,7 +75,7 @@ def test_the_largest_score_or_logit_of_a_written_out_softmax_is_no_contest():
     shapes = {"table": (P, 8), "bias": (2, 2), "w": (8, 32), "u": (32, P)}
     module = Function(forward, **{name: rng.standard_normal(shape) / 2 for name, shape in shapes.items()})
     names = {layer.name for layer in grokcheck.explain(module, p=P, inputs="a b").layers}
-    assert names - {"exp"} == {"relu"}
+    assert names == {"relu"}
 
 
 def test_a_table_that_is_read_at_its_nearest_key_fails():

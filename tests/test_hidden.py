@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from torch import nn
 
 import grokcheck
@@ -77,3 +78,10 @@ def test_what_the_read_out_leaves_unexplained_does_not_make_waves_sufficient(see
     shown = behind_a_function(Specimen("", False, True, "", module, {"p": 21, "op": "a+b", "inputs": "one-hot"}))
     report = check(shown.model, **shown.options)
     assert [report[id].status for id in ("accuracy.table", "fourier.sufficient")] == ["pass", "fail"]
+
+
+def test_a_function_that_gives_probabilities_is_judged_by_their_logarithms(grokked):
+    given = outside_torch(grokked.network)
+    report = check(**given | {"model": lambda a, b: softmax(30 * grokked.network.at(a, b), axis=1)})
+    assert report, report
+    assert [report[id].value for id in WAVES] == pytest.approx([check(**given)[id].value for id in WAVES], abs=0.02)

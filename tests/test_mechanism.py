@@ -85,7 +85,15 @@ def test_and_a_lookup_table_fails(name):
 
 
 @pytest.mark.parametrize(
-    "after", [lambda y: (40 * y).softmax(-1), lambda y: y.log_softmax(-1), torch.tanh, torch.Tensor.detach]
+    "after",
+    [
+        lambda y: (40 * y).softmax(-1),
+        lambda y: (40 * y).exp() / (40 * y).exp().sum(-1, keepdim=True),
+        lambda y: (40 * y).log_softmax(-1).exp(),
+        lambda y: y.log_softmax(-1),
+        torch.tanh,
+        torch.Tensor.detach,
+    ],
 )
 def test_what_follows_the_logits_changes_nothing(after):
     report = check(analytic(torch.square, after), p=P, inputs="one-hot")

@@ -63,13 +63,17 @@ def wave_fed(seed: int, cache: Path) -> Iterator[Specimen]:
 
 
 def halfway(seed: int, cache: Path) -> Iterator[Specimen]:
-    """Fitted to the whole table in ways that favour waves: with weight decay, or to the logits of a Fourier network."""
+    """Fitted to the whole table in ways that favour waves: with weight decay, to a Fourier network's logits, for long,
+    or from noisy waves."""
     tasks = [*((p, "a-b") for p in (17, 19, 23, 24, 29)), (19, "a/b"), (23, "a+b")]
     counts = {"decayed transformer": (0, 28), "decayed fused transformer": (0, 10), "decayed deep MLP": (0, 20)}
     yield from deep.specimens(tasks, counts, seed + 24_000, cache)
     tasks = [*((p, "a-b") for p in (17, 19, 23)), (19, "a+b")]
     counts = {"distilled transformer": (0, 12), "distilled fused transformer": (0, 12), "distilled deep MLP": (0, 12)}
     yield from deep.specimens(tasks, counts, seed + 25_000, cache)
+    tasks = [*sums(13, 17, 19, 23), (17, "a-b"), (23, "a*b")]
+    counts = {"long-trained deep MLP": (0, 24), "noisy wave-fed deep MLP": (0, 16)}
+    yield from deep.specimens(tasks, counts, seed + 26_000, cache)
 
 
 def groups(cache: Path, half: int) -> Iterator[Specimen]:
@@ -84,7 +88,7 @@ def with_disguises(two_layer: Iterator[Specimen], seed: int) -> Iterator[Specime
     memorisers, rng = 0, np.random.default_rng(seed)
     for specimen in two_layer:
         yield specimen
-        if specimen.good or not specimen.right:
+        if specimen.kind != "two-layer, fitted to the table":
             continue
         memorisers, op = memorisers + 1, specimen.options["op"]
         if memorisers % 4 == 0:

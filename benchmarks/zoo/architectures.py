@@ -72,12 +72,12 @@ class Transformer(nn.Module):
         return self.unembed(x[:, -1])
 
 
-def with_waves_for_embedding(model, p, orthogonal):
+def with_waves_for_embedding(model, p, orthogonal, most=6, noise=0.0):
     """The embedding becomes a fixed mixture of a few frequencies, so that it looks right whatever is learnt on it."""
     table = next(layer for layer in model.modules() if isinstance(layer, nn.Embedding)).weight.requires_grad_(False)
-    frequencies = 1 + torch.randperm((p - 1) // 2)[: torch.randint(1, 7, ())]
+    frequencies = 1 + torch.randperm((p - 1) // 2)[: torch.randint(1, most + 1, ())]
     angles = 2 * torch.pi * torch.arange(p)[:, None] * frequencies / p
     mixture = torch.randn(2 * len(frequencies), table.shape[1])
     waves = torch.cat([angles.cos(), angles.sin()], 1) @ (torch.linalg.qr(mixture.T).Q.T if orthogonal else mixture)
-    table[:p] = waves * table.std() / waves.std()
+    table[:p] = waves * table.std() / waves.std() + noise * table[:p]
     return model

@@ -18,7 +18,7 @@ LOOK_EVERY = 50  # steps
 
 @dataclass(frozen=True)
 class Plan:
-    family: str  # "deep MLP" or "transformer", which may be "fused", "wide", "wave-fed", "decayed" or "distilled"
+    family: str  # "deep MLP" or "transformer", which may be "fused" or "wide", or made in some other way
     p: int
     op: str
     depth: int
@@ -38,6 +38,8 @@ class Plan:
         else:
             sizes = {"size": 64, "width": 256} if self.family == "wide transformer" else {}
             model = Transformer(self.p, self.depth, self.activation, self.norm, "fused" in self.family, **sizes)
+        if self.family.startswith("noisy wave-fed"):
+            return with_waves_for_embedding(model, self.p, orthogonal=False, most=2, noise=0.3)
         is_wave_fed = self.family.startswith("wave-fed")
         return with_waves_for_embedding(model, self.p, orthogonal=self.seed % 2) if is_wave_fed else model
 
@@ -108,6 +110,8 @@ def draw(tasks: list[tuple[int, str]], family: str, whole_table: bool, seed: int
         recipe = pick(0.85, 0.88), 1e-2, pick(0.5, 0.7, 1.0), 800
     norm, overtime = pick(False, False, True), pick(0.0, 0.5, 1.5)
     overtime *= not family.startswith("decayed")  # or it would go on to grok
+    if family.startswith(("long-trained", "noisy")):
+        recipe, overtime = (1.0, 1e-2, pick(0.1, 0.1, 0.3) if family.startswith("long") else 0.0, 400), pick(4.0, 10.0)
     return Plan(family, *pick(*tasks), depth, activation, norm, *recipe, overtime, seed)
 
 

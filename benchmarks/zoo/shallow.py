@@ -65,15 +65,28 @@ def on_the_whole_table(tasks: list[tuple[int, str]], seed: int) -> Iterator[Reci
             yield Recipe(p=p, op=op, width=max(256, 10 * p), **recipe, **settings, seed=next(seeds))
 
 
+def long_on_the_whole_table(tasks: list[tuple[int, str]], seed: int) -> Iterator[Recipe]:
+    """With a high rate and mild decay, which makes neurons nearly as pure as grokking does."""
+    seeds, recipe = itertools.count(seed), {"train_fraction": 1.0, "loss": "cross-entropy", "steps": 600, "lr": 1e-2}
+    for (p, op), activation, decay in itertools.product(tasks, ("relu", "gelu"), (0.1, 0.3)):
+        if 13 <= p <= 23:
+            settings = {"activation": activation, "weight_decay": decay, "log_every": 600, "seed": next(seeds)}
+            yield Recipe(p=p, op=op, width=256, **recipe, **settings)
+
+
 def specimens(tasks: list[tuple[int, str]], seed: int, cache: Path) -> Iterator[Specimen]:
     for run in run_all(list(on_splits(tasks, seed)), directory=cache):
         right = all_right(run.network, run.recipe.op)
         kind = "two-layer, grokked" if right else "two-layer, unfinished"
         yield Specimen(kind, right, right, str(run.recipe), run.network, {"op": run.recipe.op})
-    fitted = list(on_the_whole_table(tasks, seed + 10_000))
+    yield from _labelled(list(on_the_whole_table(tasks, seed + 10_000)), "two-layer", cache)
+    yield from _labelled(list(long_on_the_whole_table(tasks, seed + 11_000)), "long-trained two-layer", cache)
+
+
+def _labelled(fitted: list[Recipe], family: str, cache: Path) -> Iterator[Specimen]:
     labelling = run_all([replace(x, train_fraction=LABELLING_FRACTION) for x in fitted], directory=cache)
     for run, sibling in zip(run_all(fitted, directory=cache), labelling, strict=True):
         good = whole_table_label(sibling.final["test_acc"])
         if good is not None and all_right(run.network, run.recipe.op):
-            kind = f"two-layer, {whole_table_kind(good)}"
+            kind = f"{family}, {whole_table_kind(good)}"
             yield Specimen(kind, good, True, str(run.recipe), run.network, {"op": run.recipe.op})

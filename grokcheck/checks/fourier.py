@@ -7,7 +7,7 @@ import numpy as np
 from grokcheck.algebra.frame import Frame
 from grokcheck.checks.catalogue import SHARE, Check, Finding
 from grokcheck.checks.injection import on_views
-from grokcheck.checks.standards import Standard, by_default, taken_in
+from grokcheck.checks.standards import Standard, by_default, may_pass_by_purest_neurons, taken_in
 from grokcheck.metrics.weights import invariant_share
 from grokcheck.models.model import TwoLayer
 from grokcheck.networks.waves import Waves
@@ -31,10 +31,11 @@ def purity(mechanism: Mechanism, subject: Subject, limit: float | None) -> Findi
     """Each neuron of the leading layer takes in one wave: the share of its input's variance at its best frequency.
 
     Why: lookup tables and memorisers are right on every pair too. Neurons count by their importance, so dead ones and
-    decoys do not. The default limit lies 76% of the way from the purity of random weights to 1. Behind attention or
-    other mixing it lies at 84%, and at 50% for any model whose embedding and logits are plainly waves. From 40% up,
-    a network without weight decay and a memoriser look alike, so it also passes if its purest neurons alone get 65%
-    right. Where attention and no neuron combines the operands, its inputs must lie in the key frequencies.
+    decoys do not. The default limit lies 76% of the way from the purity of random weights to 1, or 82% up to p = 40.
+    Behind attention or other mixing it lies at 84%, and at 50% for any model whose embedding and logits are plainly
+    waves. From 40% up, a network without weight decay and a memoriser look alike, so one with no embedding also passes
+    if its purest neurons alone get 65% right. Where attention and no neuron combines the operands, its inputs must lie
+    in the key frequencies.
 
     Failure: the model does not compute with Fourier neurons.
     """
@@ -43,7 +44,8 @@ def purity(mechanism: Mechanism, subject: Subject, limit: float | None) -> Findi
     if limit is not None:
         return _purity(mechanism, limit)
     found = by_default(lambda standard: _purity(mechanism, mechanism.above_noise(standard.purity)), mechanism, subject)
-    if found.status or not mechanism.layers or not mechanism.purity >= mechanism.above_noise(PERHAPS_PURE):
+    is_perhaps_pure = mechanism.purity >= mechanism.above_noise(PERHAPS_PURE)
+    if found.status or not is_perhaps_pure or not may_pass_by_purest_neurons(mechanism, subject):
         return found
     alone = mechanism.pure_neurons_alone(ALONE).accuracy
     note = f"\nits purest neurons alone get {alone:.1%} right"
@@ -99,8 +101,9 @@ def necessary(mechanism: Mechanism, subject: Subject, frame: Frame, limit: float
     def pointing(standard: Standard) -> Finding:
         least = chance + standard.pointing * (1 - chance)
         own = mechanism.without_waves.accuracy_of_change(least).accuracy
-        note = f"\n{'and' if own >= least else 'but'} what they add to the logits is right on {own:.1%}"
-        return replace(found, status=own >= least, message=f"{found.message}{note} (limit: at least {least:.0%})")
+        note = f"what the waves add to the logits is right on {own:.1%} (limit: at least {least:.0%})"
+        lines = (found.message, note) if own >= least else (note, found.message)
+        return replace(found, status=own >= least, message="\n".join(lines))
 
     found = by_default(pointing, mechanism, subject)
     if not found.status or not mechanism.layers:
@@ -108,8 +111,9 @@ def necessary(mechanism: Mechanism, subject: Subject, frame: Frame, limit: float
     share, least = taken_in(mechanism, subject)
     if share >= least:
         return found
-    note = f"\nbut only {share:.0%} of the waves that it hands on are among those that its neurons take in"
-    return replace(found, status=False, message=f"{found.message}{note} (limit: at least {least:.0%})")
+    note = f"{share:.0%} of the waves that it hands on are among those that it takes in (limit: at least {least:.0%})"
+    advice = "if its output is clipped or squashed, check its raw logits"
+    return replace(found, status=False, message=f"{note}\n{advice}\n{found.message}")
 
 
 @on_views(CHECKS, "fourier.frequency-match", limit=FREQUENCY_MATCH, bounds=SHARE, slack=0.1)

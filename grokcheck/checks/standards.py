@@ -26,11 +26,13 @@ class Standard:
     pointing: float  # the accuracy of what the waves add, as a share of the way from guessing to 1
 
 
-NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.35)
+NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.6)
+ON_A_SMALL_TABLE = replace(NEURONS_ALONE, purity=0.82)  # where a recipe that cannot generalise reaches purer neurons
+SMALL_TABLE = 40  # elements
 WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.5)
 WAVES_AT_BOTH_ENDS = Standard(purity=0.5, sufficient=0.45, pointing=0.15)
 ADDITIVE = 0.98  # where neurons take in less than this as a sum of a term an operand, something has mixed them
-ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.3, 0.7  # the scores that earn the lower limits
+ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.3, 0.65  # the scores that earn the lower limits
 TAKEN_IN_BEHIND_MIXING, TAKEN_IN_OTHERWISE = 0.2, 0.9  # of the waves that the leading layer hands on
 SWAPPED = 4096  # inputs
 
@@ -67,7 +69,14 @@ def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subje
 
 def strictest(mechanism: Mechanism, subject: Subject) -> Standard:
     is_additive = mechanism.layers and all(layer.additive >= ADDITIVE for layer in mechanism.layers)
-    return NEURONS_ALONE if is_additive and not subject.model.attends else WITH_MIXING
+    if not is_additive or subject.model.attends:
+        return WITH_MIXING
+    return ON_A_SMALL_TABLE if mechanism.bench.frame.group.order <= SMALL_TABLE else NEURONS_ALONE
+
+
+def may_pass_by_purest_neurons(mechanism: Mechanism, subject: Subject) -> bool:
+    """Behind an embedding, memorisers have such a circuit too."""
+    return bool(mechanism.layers) and subject.embedding is None
 
 
 def ends(mechanism: Mechanism, subject: Subject) -> Ends | None:

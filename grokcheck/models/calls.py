@@ -124,6 +124,12 @@ def logits_of(output: Any) -> Any:
     return output
 
 
+def are_probabilities(outputs: NDArray[Any], epsilon: float) -> bool:
+    """However the softmax was written. Rows of only zeros and a one are left as they are, having no logarithm."""
+    sum_to_one = np.allclose(outputs.sum(axis=1), 1, rtol=0, atol=max(1e-4, 4 * epsilon))
+    return bool(sum_to_one and (outputs >= 0).all() and ((outputs > 0).sum(axis=1) > 1).any())
+
+
 def same_logits(first: NDArray[Any], second: NDArray[Any], epsilon: float, slack: float = OTHER_SIZE) -> bool:
     """Whether two calls agree to within rounding. Each class is held to its own scale, so that neither a masked
     class nor a large common offset hides a change in the others."""

@@ -13,14 +13,14 @@ import torch
 
 from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError
-from grokcheck.models.calls import words
+from grokcheck.models.calls import are_probabilities, words
 from grokcheck.models.isolation import borrowed
 from grokcheck.models.model import GPU_FACTOR, Edits, Model, Response, TwoLayer, Values
 from grokcheck.models.probing import ONE_HOTS, find_caller
 from grokcheck.models.tracing import attention, editing, embedding, recovery
 from grokcheck.models.tracing.embedding import Embedded
 from grokcheck.models.tracing.graph import Graph
-from grokcheck.models.tracing.sites import Traced, ends_in_softmax, find_sites
+from grokcheck.models.tracing.sites import Traced, find_sites
 from grokcheck.options import ModelOptions
 from grokcheck.support.backends import Device, Floats, Ints, backend_beside, torch_device
 
@@ -35,10 +35,11 @@ class Module(Model):
         with self.in_use():
             self.caller = find_caller(self.module, task, options)
             graph = Graph(self.caller, task)
-            self.classes, self.epsilon = self.logits(graph.batch[:3]).shape[1], self.caller.epsilon
-            self.gives_probabilities, self.lookups = ends_in_softmax(graph), graph.lookups
+            some = self.logits(graph.batch)
+            self.classes, self.epsilon = some.shape[1], self.caller.epsilon
+            self.gives_probabilities, self.lookups = are_probabilities(some, self.epsilon), graph.lookups
             self._attention = attention.find_attention(graph)
-            self._traced = find_sites(graph)
+            self._traced = find_sites(graph, self.gives_probabilities)
             self._traced = self._reaching_the_answer(graph.batch)
         self.on = backend_beside(self.caller.device, options.device)
         self.sites = tuple(traced.site for traced in self._traced)

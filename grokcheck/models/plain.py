@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from grokcheck.algebra.task import Task
 from grokcheck.errors import InputError
-from grokcheck.models.calls import PROBE, Numbering, logits_of, require_function
+from grokcheck.models.calls import PROBE, Numbering, are_probabilities, logits_of, require_function
 from grokcheck.models.model import Edit, Edits, Model, Response, Site, TwoLayer, Values
 from grokcheck.networks.activations import activation_of
 from grokcheck.networks.analytic import Analytic
@@ -97,7 +97,7 @@ class Function(Model):
             self.epsilon = _epsilon(raw)
             full = self.logits(probe)
             require_function(self.logits, probe, full, self.epsilon)
-            self.classes = full.shape[1]
+            self.classes, self.gives_probabilities = full.shape[1], are_probabilities(full, self.epsilon)
             if hidden is not None:
                 layers = self.inside(probe)
                 if np.isfinite(full).all() and (bad := [x for x in layers if not np.isfinite(layers[x]).all()]):

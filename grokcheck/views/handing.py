@@ -11,6 +11,7 @@ import numpy as np
 from grokcheck.support.backends import Floats
 from grokcheck.views.bench import Bench
 from grokcheck.views.layers import Layer
+from grokcheck.views.logits import logarithms
 
 TAKEN_IN = 0.03  # of the strongest component's importance
 WORKING = 0.1  # of the leading layers' importance, which a later one needs to count
@@ -31,7 +32,7 @@ def _of_logits(bench: Bench, probabilities: bool) -> Floats:
     """Each component's power in the mean logit by the quotient of the answer and the class, on the first inputs."""
     frame, group = bench.frame, bench.frame.group
     logits = bench.own.first[:, frame.classes]
-    logits = np.log(np.maximum(logits, np.finfo(logits.dtype).tiny)) if probabilities else logits
+    logits = logarithms(logits) if probabilities else logits
     logits = np.nan_to_num(logits, posinf=0, neginf=0)
     answers = frame.word(frame.forms[-1], frame.elements(bench.inputs[: len(logits)]))
     quotients = group.multiply(answers[:, None], group.invert(np.arange(group.order)))

@@ -164,6 +164,10 @@ def kept_share(frame: Frame, total: int) -> float:
     return KEPT / (total * frame.group.order)
 
 
+def logarithms(probabilities: Values) -> Values:
+    return np.asarray(np.log(np.maximum(probabilities, np.finfo(probabilities.dtype).tiny)))
+
+
 def losses(logits: Values, labels: Ints) -> Floats:
     """Each row's cross-entropy."""
     shifted = logits - logits.max(axis=1, keepdims=True)

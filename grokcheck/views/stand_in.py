@@ -10,6 +10,7 @@ from grokcheck.models.plain import Function
 from grokcheck.networks.activations import ACTIVATIONS, Activation
 from grokcheck.support.backends import Floats, Ints
 from grokcheck.views.layers import are_entries
+from grokcheck.views.logits import logarithms
 from grokcheck.views.waves import Waves
 
 CANDIDATES = ("relu", "square", "gelu", "silu")
@@ -45,7 +46,7 @@ class StandIn:
         count, rng = min(MAX_INPUTS, max(2048, 8 * widest)), np.random.default_rng(1)
         inputs = task.draw(count, rng) if task.sampled else rng.permutation(np.argwhere(task.domain))[:count]
         blocks = model.batches(inputs)
-        logits = np.concatenate([model.logits(block) for block in blocks]).astype(np.float64)
+        logits = np.concatenate([self._own_logits(block) for block in blocks])
         self.mean_logits = (logits - logits[:, : task.p].mean(axis=1, keepdims=True)).mean(axis=0)
         logits = np.nan_to_num(logits[:, : task.p], posinf=0, neginf=0)
         inside = [model.inside(block) for block in blocks]
@@ -57,7 +58,7 @@ class StandIn:
                 read_out.weights[:] = 0
 
     def logits(self, inputs: Ints, edits: Edits | None = None) -> Values:
-        logits = self.model.logits(inputs).astype(np.float64)
+        logits = self._own_logits(inputs)
         inside = self.model.inside(inputs) if edits else {}
         if alone := [name for name, edit in (edits or {}).items() if edit.alone]:
             read_out = self.read_outs[alone[-1]]
@@ -69,7 +70,7 @@ class StandIn:
             after = read_out.output(before if changed is None else changed)
             after = edit.outgoing([before], after) if edit.outgoing else after
             logits[:, : self.model.task.p] += (after - read_out.output(before)) @ read_out.weights
-        return logits
+        return _softmax(logits) if self.model.gives_probabilities else logits
 
     def respond(self, inputs: Ints, labels: Ints) -> dict[str, Response]:
         inside = self.model.inside(inputs)
@@ -77,6 +78,15 @@ class StandIn:
             name: Response([inside[name]], x.output(inside[name]), x.weights.T[labels])
             for name, x in self.read_outs.items()
         }
+
+    def _own_logits(self, inputs: Ints) -> Floats:
+        outputs = self.model.logits(inputs)
+        return (logarithms(outputs) if self.model.gives_probabilities else outputs).astype(np.float64)
+
+
+def _softmax(logits: Floats) -> Floats:
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 def _is_table(read_out: _ReadOut, before: Values, waves: Waves) -> bool:

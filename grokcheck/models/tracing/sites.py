@@ -72,9 +72,9 @@ class Traced:
         return Site(self.name, self.window.width, kind, self.depth, self.competes)
 
 
-def find_sites(graph: Graph) -> list[Traced]:
+def find_sites(graph: Graph, ends_in_softmax: bool) -> list[Traced]:
     """In the order of computing. Whatever depends on one operand alone is part of the embedding, and no site."""
-    reaches = _reaching_weights(graph.steps)
+    reaches = _reaching_weights(graph.steps, or_answer=not ends_in_softmax)
     regions, contests = _regions(graph.steps, reaches), find_contests(graph.steps, reaches)
     inside = {step for region in regions.values() for step in region}
     found: list[Traced] = []
@@ -99,13 +99,6 @@ def find_sites(graph: Graph) -> list[Traced]:
     return found
 
 
-def ends_in_softmax(graph: Graph) -> bool:
-    step = next((step for step in graph.steps if step.is_answer), None)
-    while step and step.linear and not step.weighted and len(step.inputs) == 1:
-        step = step.inputs[0].source
-    return step is not None and step.name == "softmax"
-
-
 def _regions(steps: list[Step], reaches: set[Step]) -> dict[Step, list[Step]]:
     """Each activation as the steps that it is written with, under the last of them.
 
@@ -125,13 +118,13 @@ def _regions(steps: list[Step], reaches: set[Step]) -> dict[Step, list[Step]]:
     return {region[-1]: region for region in ordered}
 
 
-def _reaching_weights(steps: list[Step]) -> set[Step]:
+def _reaching_weights(steps: list[Step], *, or_answer: bool) -> set[Step]:
     """The steps whose features are read by a weight matrix, or are the answer. A normalisation's statistics and
     attention's scores are not: they only rescale or mix other features."""
     reaches: set[Step] = set()
     for step in reversed(steps):
         passed_on = (x for x in step.readers if x.linear or x.is_unary or x.output.shape == step.output.shape)
-        if step.is_answer or any(x in reaches or x.is_matrix for x in passed_on):
+        if (or_answer and step.is_answer) or any(x in reaches or x.is_matrix for x in passed_on):
             reaches.add(step)
     return reaches
 
