@@ -162,19 +162,16 @@ def test_a_later_layer_may_sharpen_a_few_waves_into_a_peak(plan):
     assert len(report.metrics["key_frequencies"]) == plan.p // 2
 
 
-def test_a_circuit_of_pure_neurons_behind_an_embedding_earns_no_lower_limit():
-    plan = deep.Plan("deep MLP", 13, "a+b", 1, "relu", False, 1.0, 1e-2, 0.1, 0, 0, 0)
-    on_a_split, on_all = runs = [deep.Training(plan, fraction) for fraction in (0.9, 1.0)]
-    for run in runs:
-        run.model[0].weight.data *= 0.3
-        run.advance(600)
-    assert on_a_split.accuracy(on_a_split.size) < 0.5
-    report = check(on_all.model, p=13, inputs="a b")
-    assert failed(report) == {"fourier.purity"}
-    assert report.sources[""].mechanism.pure_neurons_alone(0.65).accuracy > 0.65
+def test_a_circuit_of_pure_neurons_behind_an_embedding_earns_no_lower_limit(trained):
+    network = trained(width=276, train_fraction=0.88, steps=1500, weight_decay=0).network
+    assert check(network)
+    assert failed(check(network, embedding=np.random.default_rng(0).random((23, 8)))) == {"fourier.purity"}
 
 
-def test_a_small_table_takes_purer_neurons(trained):
-    recipe = {"p": 13, "width": 256, "activation": "gelu", "loss": "cross-entropy", "weight_decay": 0.1, "lr": 1e-2}
+@pytest.mark.parametrize("decay", [0.1, 0.2])
+def test_a_small_table_that_was_fitted_pair_by_pair_takes_purer_neurons(trained, decay):
+    recipe = {"p": 13, "width": 256, "activation": "gelu", "loss": "cross-entropy", "weight_decay": decay, "lr": 1e-2}
     assert trained(train_fraction=0.9, steps=600, **recipe).final["test_acc"] < 0.5
-    assert failed(check(trained(train_fraction=1.0, steps=600, **recipe).network)) == {"fourier.purity"}
+    report = check(trained(train_fraction=1.0, steps=600, **recipe).network)
+    assert failed(report) == {"fourier.purity"}
+    assert "fitted pair by pair" in report["fourier.purity"].message

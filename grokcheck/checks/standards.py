@@ -27,10 +27,11 @@ class Standard:
 
 
 NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.6)
-ON_A_SMALL_TABLE = replace(NEURONS_ALONE, purity=0.82)  # where a recipe that cannot generalise reaches purer neurons
-SMALL_TABLE = 40  # elements
+FITTED_PAIR_BY_PAIR = replace(NEURONS_ALONE, purity=0.89)
 WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.5)
 WAVES_AT_BOTH_ENDS = Standard(purity=0.5, sufficient=0.45, pointing=0.15)
+SMALL_TABLE, EVENED = 40, 2.5  # the most elements, and the least `Mechanism.evening`, of such a fit
+EXACT = 0.03  # the `Bench.roughness` of a network that has all but reached one-hot targets
 ADDITIVE = 0.98  # where neurons take in less than this as a sum of a term an operand, something has mixed them
 ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.3, 0.65  # the scores that earn the lower limits
 TAKEN_IN_BEHIND_MIXING, TAKEN_IN_OTHERWISE = 0.2, 0.9  # of the waves that the leading layer hands on
@@ -58,7 +59,10 @@ class Ends:
 
 def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subject: Subject) -> Finding:
     """The finding under the strictest standard; or, if it fails that and has earned them, under the lower limits."""
-    found = judge(strictest(mechanism, subject))
+    found = judge(standard := strictest(mechanism, subject))
+    if standard is FITTED_PAIR_BY_PAIR and not found.status and judge(NEURONS_ALONE).status:
+        note = f"its margins are {mechanism.evening:.1f} times as even as its waves give: it was fitted pair by pair"
+        found = replace(found, message=f"{found.message}\n{note}, so the higher limit applies")
     if found.status or not mechanism.bench.is_mostly_right or not (shown := ends(mechanism, subject)):
         return found
     if shown.score < shown.least:
@@ -71,12 +75,21 @@ def strictest(mechanism: Mechanism, subject: Subject) -> Standard:
     is_additive = mechanism.layers and all(layer.additive >= ADDITIVE for layer in mechanism.layers)
     if not is_additive or subject.model.attends:
         return WITH_MIXING
-    return ON_A_SMALL_TABLE if mechanism.bench.frame.group.order <= SMALL_TABLE else NEURONS_ALONE
+    return FITTED_PAIR_BY_PAIR if is_fitted_pair_by_pair(mechanism) else NEURONS_ALONE
+
+
+def is_fitted_pair_by_pair(mechanism: Mechanism) -> bool:
+    """On a small table, long training makes fairly pure neurons even by a recipe that cannot generalise. What is
+    impure in them then serves to even out the margin of every pair. An exact fit has even margins anyway."""
+    bench = mechanism.bench
+    if bench.frame.group.order > SMALL_TABLE or not bench.is_mostly_right or bench.roughness < EXACT:
+        return False
+    return mechanism.evening >= EVENED
 
 
 def may_pass_by_purest_neurons(mechanism: Mechanism, subject: Subject) -> bool:
-    """Behind an embedding, memorisers have such a circuit too."""
-    return bool(mechanism.layers) and subject.embedding is None
+    """Memorisers have such a circuit too, if they have an embedding or were trained for long."""
+    return bool(mechanism.layers) and subject.embedding is None and not is_fitted_pair_by_pair(mechanism)
 
 
 def ends(mechanism: Mechanism, subject: Subject) -> Ends | None:

@@ -68,6 +68,12 @@ class Bench:
     def usual_lead(self) -> float:
         return float(np.nan_to_num(np.median(_leads(self.own.first, self.own_answers)), posinf=0))
 
+    @cached_property
+    def roughness(self) -> float:
+        """The spread of the logits of the classes that the model does not choose, over its usual lead."""
+        others = np.sort(self.own.first[:, self.frame.classes], axis=1)[:, :-1]
+        return float(others.std(axis=1).mean() / (self.usual_lead or 1.0))
+
     @property
     def is_small(self) -> bool:
         return bool(self.frame.group.order ** len(self.frame.tokens) <= 2 * STAGES[-1])
@@ -96,6 +102,11 @@ class Edited:
         """The logits of the first stage."""
         rows = np.arange(min(STAGES[0], len(self.bench.inputs)))
         return np.concatenate([self._logits(block) for block in self.bench.batches(rows)])
+
+    @property
+    def margins(self) -> Values:
+        """In the first stage."""
+        return _leads(self.first, self.bench.labels[: len(self.first)])
 
     def accuracy(self, limit: float, tie: float = TIE) -> Trial:
         """A class must beat every other by this share of the usual lead."""

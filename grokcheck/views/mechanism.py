@@ -96,6 +96,12 @@ class Mechanism:
     def without_waves(self) -> Edited:
         return Edited(self.bench, lambda elements: {x.name: x.edit(elements, keep=False) for x in self.places})
 
+    @cached_property
+    def evening(self) -> float:
+        """The spread of the margins with only the waves kept, over that of the model's own."""
+        with np.errstate(all="ignore"):
+            return float(np.nan_to_num(self.only_waves.margins.std() / self.bench.own.margins.std()))
+
     def pure_neurons_alone(self, limit: float) -> Trial:
         """The accuracy with every other neuron held at its mean."""
         edits = {x.name: Edit(outgoing=partial(x.silenced, x.purities < self.above_noise(PURE))) for x in self.layers}
