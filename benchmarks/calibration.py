@@ -68,8 +68,8 @@ def gap(subject: Subject) -> float | None:
             least_taken_in - taken_in,
         )
 
-    found = short_of(standards.strictest(mechanism, subject))
-    if ends := standards.ends(mechanism, subject):
+    found = short_of(strictest := standards.strictest(mechanism, subject))
+    if strictest is not standards.FITTED_PAIR_BY_PAIR and (ends := standards.ends(mechanism, subject)):
         return min(found, max(ends.least - ends.score, short_of(standards.WAVES_AT_BOTH_ENDS)))
     return found
 

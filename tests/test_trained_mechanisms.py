@@ -8,6 +8,7 @@ from benchmarks.zoo import deep, handmade
 from benchmarks.zoo.outside import behind_a_function
 from benchmarks.zoo.specimen import Specimen
 from grokcheck import check
+from grokcheck.checks import standards
 from tests.helpers import WAVES, Function, circles, failed
 
 
@@ -175,3 +176,14 @@ def test_a_small_table_that_was_fitted_pair_by_pair_takes_purer_neurons(trained,
     report = check(trained(train_fraction=1.0, steps=600, **recipe).network)
     assert failed(report) == {"fourier.purity"}
     assert "fitted pair by pair" in report["fourier.purity"].message
+
+
+def test_waves_at_both_ends_do_not_excuse_a_fit_pair_by_pair():
+    plan = deep.Plan("deep MLP", 17, "a+b", 2, "relu", False, 1.0, 0.01, 0.3, 0, 0, 920_012)
+    run = deep.Training(plan, 1.0)
+    run.advance(550)
+    report = check(run.model, p=plan.p, op=plan.op, inputs="a b")
+    assert failed(report) == {"fourier.purity"}
+    subject = report.sources[""]
+    with subject.model.in_use():
+        assert standards.ends(subject.mechanism, subject).score > standards.ENDS_OTHERWISE

@@ -31,8 +31,8 @@ def purity(mechanism: Mechanism, subject: Subject, limit: float | None) -> Findi
     """Each neuron of the leading layer takes in one wave: the share of its input's variance at its best frequency.
 
     Why: lookup tables and memorisers are right on every pair too. Neurons count by their importance, so dead ones and
-    decoys do not. The default limit lies 76% of the way from the purity of random weights to 1, or 89% for a small
-    table that was fitted pair by pair. Behind attention or other mixing it lies at 84%, and at 50% for any model whose
+    decoys do not. The default limit lies 76% of the way from the purity of random weights to 1, or 92% for a small
+    table that was fitted pair by pair. Behind attention or other mixing it lies at 84%, and at 50% for a model whose
     embedding and logits are plainly waves. From 40% up, a network without weight decay and a memoriser look alike, so
     one with no embedding also passes if its purest neurons alone get 65% right. Where attention and no neuron combines
     the operands, its inputs must lie in the key frequencies.

@@ -27,7 +27,7 @@ class Standard:
 
 
 NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.6)
-FITTED_PAIR_BY_PAIR = replace(NEURONS_ALONE, purity=0.89)
+FITTED_PAIR_BY_PAIR = replace(NEURONS_ALONE, purity=0.92)
 WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.5)
 WAVES_AT_BOTH_ENDS = Standard(purity=0.5, sufficient=0.45, pointing=0.15)
 SMALL_TABLE, EVENED = 40, 2.5  # the most elements, and the least `Mechanism.evening`, of such a fit
@@ -60,9 +60,11 @@ class Ends:
 def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subject: Subject) -> Finding:
     """The finding under the strictest standard; or, if it fails that and has earned them, under the lower limits."""
     found = judge(standard := strictest(mechanism, subject))
-    if standard is FITTED_PAIR_BY_PAIR and not found.status and judge(NEURONS_ALONE).status:
+    if standard is FITTED_PAIR_BY_PAIR:
+        if found.status or not judge(WAVES_AT_BOTH_ENDS).status:
+            return found
         note = f"its margins are {mechanism.evening:.1f} times as even as its waves give: it was fitted pair by pair"
-        found = replace(found, message=f"{found.message}\n{note}, so the higher limit applies")
+        return replace(found, message=f"{found.message}\n{note}, so no lower limit applies")
     if found.status or not mechanism.bench.is_mostly_right or not (shown := ends(mechanism, subject)):
         return found
     if shown.score < shown.least:
@@ -72,10 +74,10 @@ def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subje
 
 
 def strictest(mechanism: Mechanism, subject: Subject) -> Standard:
+    if not _is_behind_mixing(mechanism, subject) and is_fitted_pair_by_pair(mechanism):
+        return FITTED_PAIR_BY_PAIR
     is_additive = mechanism.layers and all(layer.additive >= ADDITIVE for layer in mechanism.layers)
-    if not is_additive or subject.model.attends:
-        return WITH_MIXING
-    return FITTED_PAIR_BY_PAIR if is_fitted_pair_by_pair(mechanism) else NEURONS_ALONE
+    return NEURONS_ALONE if is_additive and not subject.model.attends else WITH_MIXING
 
 
 def is_fitted_pair_by_pair(mechanism: Mechanism) -> bool:
