@@ -187,3 +187,17 @@ def test_waves_at_both_ends_do_not_excuse_a_fit_pair_by_pair():
     subject = report.sources[""]
     with subject.model.in_use():
         assert standards.ends(subject.mechanism, subject).score > standards.ENDS_OTHERWISE
+
+
+def test_one_wave_whose_neighbouring_answers_are_memorised_fails():
+    plan = deep.Plan("deep MLP", 23, "a+b", 1, "relu", False, 1.0, 1e-2, 0.0, 0, 0, 0)
+    on_a_split, on_all = runs = [deep.Training(plan, fraction) for fraction in (0.9, 1.0)]
+    rng = np.random.default_rng(0)
+    table = circles(23, [3]) @ rng.normal(0, 0.7, (2, 32)) + rng.normal(0, 0.3, (23, 32))
+    for run in runs:
+        run.model[0].weight.requires_grad_(False).copy_(torch.tensor(table))
+        run.advance(400)
+    assert on_a_split.accuracy(on_a_split.size) < 0.5
+    report = check(on_all.model, p=23, inputs="a b")
+    assert failed(report) == {"fourier.necessary"}
+    assert report["fourier.necessary"].message.startswith("what the waves add")

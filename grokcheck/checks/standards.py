@@ -27,7 +27,7 @@ class Standard:
 
 
 NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.6)
-FITTED_PAIR_BY_PAIR = replace(NEURONS_ALONE, purity=0.92)
+FITTED_PAIR_BY_PAIR = Standard(purity=0.92, sufficient=0.7, pointing=0.95)
 WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.5)
 WAVES_AT_BOTH_ENDS = Standard(purity=0.5, sufficient=0.45, pointing=0.15)
 SMALL_TABLE, EVENED = 40, 2.5  # the most elements, and the least `Mechanism.evening`, of such a fit
