@@ -232,3 +232,17 @@ def test_a_module_that_takes_a_one_hot_for_each_operand():
             return torch.einsum("na,nb,abc->nc", a, b, torch.tensor(perfect(7, "a-b")).float())
 
     assert check(Two(), p=7, op="a-b", inputs="one-hot", select="accuracy")
+
+
+@pytest.mark.parametrize("seed", [0, 1, 42])
+def test_a_sample_is_not_the_training_set_that_a_user_would_draw(seed):
+    p, shape = 211, (211,) * 3
+    seen = np.zeros(shape, bool)
+    seen[tuple(np.random.default_rng(seed).integers(p, size=(2**18, 3)).T)] = True
+
+    def memoriser(a, b, c):
+        return np.eye(p, dtype=np.float32)[(a + b + c + ~seen[a, b, c]) % p]
+
+    result = check(memoriser, p=p, op="a+b+c", limits={"accuracy.table": 0.9})["accuracy.table"]
+    assert (result.status, result.evidence) == ("fail", "sampled")
+    assert result.value == pytest.approx(seen.mean(), abs=0.005)

@@ -11,6 +11,7 @@ from grokcheck.algebra.frame import Frame
 from grokcheck.algebra.task import UNDEFINED, Task
 from grokcheck.models.model import Editable, Edits, Values
 from grokcheck.support.backends import Ints
+from grokcheck.support.chance import sampler
 
 STAGES = (256, 1024, 4096, 16384)  # inputs tried by the end of each round
 SIGMAS = 3.3  # a round settles a trial once its accuracy is this many standard errors from the limit
@@ -40,7 +41,7 @@ class Bench:
     @cached_property
     def inputs(self) -> Ints:
         """Those that count, in a fixed random order: all of them, or enough for the last stage."""
-        order, operands, rng = self.frame.group.order, len(self.frame.tokens), np.random.default_rng(0)
+        order, operands, rng = self.frame.group.order, len(self.frame.tokens), sampler()
         if self.is_small:
             elements = np.stack(np.unravel_index(rng.permutation(order**operands), (order,) * operands), axis=1)
         else:

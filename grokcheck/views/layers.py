@@ -9,6 +9,7 @@ import numpy as np
 from grokcheck.algebra.frame import Frame
 from grokcheck.models.model import Response, Site, Values
 from grokcheck.support.backends import Floats, Ints, Mask
+from grokcheck.support.chance import sampler
 from grokcheck.views.waves import Waves
 
 SENSED = 256  # about how many inputs gradients are taken on, if there are as many
@@ -148,7 +149,7 @@ def sensed(frame: Frame) -> tuple[Ints, Ints]:
         elements = np.indices((group.order,) * operands).reshape(operands, -1).T.copy()
     else:
         rounds = max(1, round(SENSED / group.order))
-        elements = np.random.default_rng(0).integers(group.order, size=(rounds * group.order, operands))
+        elements = sampler().integers(group.order, size=(rounds * group.order, operands))
     answers = np.arange(len(elements)) % group.order
     before_last = frame.word((1,) * (operands - 1) + (0,), elements)
     elements[:, -1] = group.multiply(group.invert(before_last), answers)

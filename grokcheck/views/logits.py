@@ -8,6 +8,7 @@ import numpy as np
 from grokcheck.algebra.frame import Frame
 from grokcheck.models.model import Values
 from grokcheck.support.backends import NUMPY, Array, Backend, Floats, Ints, Mask
+from grokcheck.support.chance import sampler
 from grokcheck.views.moments import Grouping
 
 KEPT = 2**21  # logits; enough for every pair up to p = 128
@@ -107,7 +108,7 @@ class LogitSums:
         self.sums, self.counts = on.put(np.zeros((order, order))), np.zeros(order)
         self.squares = on.put(np.zeros(1))
         self.kept: list[tuple[Array, Ints, Ints]] = []
-        self.rng = np.random.default_rng(0)
+        self.rng = sampler()
 
     def add_inputs(self, inputs: Ints, counted: Mask, logits: Array) -> None:
         self.add(Grouping(self.frame, inputs[counted]), self._rows(logits, counted))

@@ -13,6 +13,7 @@ from grokcheck.models.model import Edit, Model, Site, TwoLayer, Values
 from grokcheck.networks.activations import ACTIVATIONS
 from grokcheck.networks.evaluation import Table, Tally
 from grokcheck.support.backends import CPU_BLOCK, Array, Ints
+from grokcheck.support.chance import sampler
 from grokcheck.support.progress import track
 from grokcheck.views.logits import KEPT, Logits, LogitSums
 from grokcheck.views.moments import Grouping, Moments, Sums
@@ -45,7 +46,7 @@ def run_pass(
     """Over every input, or the `listed` ones. A task with too many is sampled."""
     task = model.task
     if listed is None and task.sampled:
-        listed = task.draw(DRAWN, np.random.default_rng(0))
+        listed = task.draw(DRAWN, sampler())
     frame = task.frame if sites or logits else None
     blocks = None if listed is not None or sites else model.sweep()
     tally = Tally(task, listed=listed) if blocks is None else Tally(task, model.on)
@@ -89,7 +90,7 @@ class Comparison:
         self.read_out, self.bias = network.w_out.T.astype(precision), network.b_out.astype(precision)
         self.mixtures = None
         if network.activation != "square" and network.classes > MIXTURES:
-            signs = np.random.default_rng(0).choice((-1, 1), (network.classes, MIXTURES))
+            signs = sampler().choice((-1, 1), (network.classes, MIXTURES))
             self.mixtures = (signs / np.sqrt(network.classes)).astype(precision)
             self.read_out, self.bias = self.read_out @ self.mixtures, self.bias @ self.mixtures
 
@@ -147,7 +148,7 @@ def _called(model: Model, tally: Tally, watcher: _Watcher) -> Iterator[tuple[Int
         wanted[np.ix_(*watcher.frame.tokens)] = True
     places = np.flatnonzero(wanted)
     count = min(len(places), model.repeats, max(64, KEPT // model.classes)) if model.epsilon else 0
-    repeated = np.sort(np.random.default_rng(0).choice(places, count, replace=False))
+    repeated = np.sort(sampler().choice(places, count, replace=False))
     earlier, edits = [], watcher.edits()
     for block in model.batches(places):
         inputs = tally.inputs(block)
@@ -156,7 +157,7 @@ def _called(model: Model, tally: Tally, watcher: _Watcher) -> Iterator[tuple[Int
         earlier.append(logits[np.searchsorted(block, repeated[(repeated >= block[0]) & (repeated <= block[-1])])])
         yield block, logits
     if model.epsilon and count > 3:  # this may show what the probe's few inputs and small batches did not
-        order = np.random.default_rng(0).permutation(count)
+        order = sampler().permutation(count)
         few, others = np.split(repeated[order], [min(SMALL_BATCH, count // 2)])
         again = [model.logits(tally.inputs(block)) for block in (few, *model.batches(others))]
         require_same(np.concatenate(earlier)[order], np.concatenate(again), model.epsilon)

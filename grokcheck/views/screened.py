@@ -12,6 +12,7 @@ from grokcheck.networks import quadratic
 from grokcheck.networks.analytic import Quadratic
 from grokcheck.networks.screening import Screen
 from grokcheck.networks.waves import in_basis
+from grokcheck.support.chance import sampler
 from grokcheck.views.logits import Logits, LogitSums, kept_share
 from grokcheck.views.passing import Pass
 
@@ -71,7 +72,7 @@ def _by_bound(model: Network, screen: Screen, bound: TrainedBudget, frame: Frame
 def _closed_forms(layers: quadratic.Layers, screen: Screen, bound: TrainedBudget, frame: Frame) -> Logits:
     """With the same pairs kept as `LogitSums` keeps."""
     total = len(screen.targets)
-    places = np.flatnonzero(np.random.default_rng(0).random(total) < kept_share(frame, total))
+    places = np.flatnonzero(sampler().random(total) < kept_share(frame, total))
     kept = np.concatenate([screen.at(part) for part in screen.rough.parts(places)]).take(frame.classes, axis=1)
     kept -= kept.mean(axis=1, keepdims=True)
     inputs = screen.inputs(places)

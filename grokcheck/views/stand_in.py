@@ -9,6 +9,7 @@ from grokcheck.models.model import Edits, Response, Values
 from grokcheck.models.plain import Function
 from grokcheck.networks.activations import ACTIVATIONS, Activation
 from grokcheck.support.backends import Floats, Ints
+from grokcheck.support.chance import sampler
 from grokcheck.views.layers import are_entries
 from grokcheck.views.logits import logarithms
 from grokcheck.views.waves import Waves
@@ -43,7 +44,7 @@ class StandIn:
     def __init__(self, model: Function, waves: Mapping[str, Waves]) -> None:
         self.model, task = model, model.task
         widest = min(MAX_NEURONS, max(len(x.purity) for x in waves.values()))
-        count, rng = min(MAX_INPUTS, max(2048, 8 * widest)), np.random.default_rng(1)
+        count, rng = min(MAX_INPUTS, max(2048, 8 * widest)), sampler()
         inputs = task.draw(count, rng) if task.sampled else rng.permutation(np.argwhere(task.domain))[:count]
         blocks = model.batches(inputs)
         logits = np.concatenate([self._own_logits(block) for block in blocks])

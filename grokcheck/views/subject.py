@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-import numpy as np
-
 from grokcheck.algebra.frame import Frame
 from grokcheck.algebra.task import Task
 from grokcheck.certificates.budget import Budget
@@ -20,6 +18,7 @@ from grokcheck.networks import waves as weight_waves
 from grokcheck.networks.evaluation import Table
 from grokcheck.networks.mlp import MLP
 from grokcheck.support.backends import Floats, Mask
+from grokcheck.support.chance import sampler
 from grokcheck.views import misreading
 from grokcheck.views.bench import Bench
 from grokcheck.views.layers import Layer, sensed
@@ -125,7 +124,7 @@ class Subject:
     def on_training_inputs(self) -> Table:
         """Where the task is sampled, and so the table holds few of them."""
         assert self.bound.train is not None
-        return run_pass(self.model, listed=np.random.default_rng(0).permutation(self.bound.train)[:DRAWN]).table
+        return run_pass(self.model, listed=sampler().permutation(self.bound.train)[:DRAWN]).table
 
     @cached_property
     def logits(self) -> Logits | Missing:
@@ -214,7 +213,7 @@ class Subject:
             raise InputError("the model has changed since it was checked; check it again")
 
     def _sample(self) -> Values:
-        return self.model.logits(self.task.draw(8, np.random.default_rng(0)))
+        return self.model.logits(self.task.draw(8, sampler()))
 
     @cached_property
     def _witness(self) -> Values:
