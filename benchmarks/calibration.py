@@ -6,13 +6,16 @@ python -m benchmarks.calibration [FOLDER FOR TRAINED MODELS [tuning | held-out]]
 import sys
 import tempfile
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 import grokcheck
 from benchmarks import zoo
 from benchmarks.zoo import outside
 from benchmarks.zoo.specimen import Specimen
+from grokcheck.algebra.task import Task
 from grokcheck.checks import fourier, standards
 from grokcheck.statistics.rates import exact_interval
 from grokcheck.views.subject import Subject
@@ -20,6 +23,7 @@ from grokcheck.views.subject import Subject
 FALSE_FAILURES = 0.01  # the goal; for false passes it is none
 HALVES = ("tuning", "held-out")
 HANDED_OVER, LARGEST_HANDED_OVER = 3, 40  # every third model up to this p is judged again, through `hidden`
+CLAIMED = 0.8  # the share of the pairs that a bad model is said to have been trained on
 
 
 @dataclass(frozen=True)
@@ -49,11 +53,7 @@ def gap(subject: Subject) -> float | None:
         return None
     chance = 1 / subject.frame.group.order
     purity = (mechanism.purity - mechanism.noise) / (1 - mechanism.noise)
-    may_pass_so = standards.may_pass_by_purest_neurons(mechanism, subject)
-    alone = mechanism.pure_neurons_alone(fourier.ALONE).accuracy if may_pass_so else -1
-    by_purest = max(fourier.PERHAPS_PURE - purity, fourier.ALONE - alone)
-
-    taken_in, least_taken_in = standards.taken_in(mechanism, subject) if mechanism.layers else (1, 0)
+    taken_in = fourier.taken_in(mechanism, subject) if mechanism.layers else 1
 
     def above_chance(trial, share: float) -> float:
         return (trial(chance + share * (1 - chance)).accuracy - chance) / (1 - chance)
@@ -61,17 +61,24 @@ def gap(subject: Subject) -> float | None:
     def short_of(standard: standards.Standard) -> float:
         removed, necessary = mechanism.without_waves, fourier.NECESSARY_ABOVE_CHANCE
         return max(
-            min(standard.purity - purity, by_purest),
+            standard.purity - purity,
             standard.sufficient - mechanism.only_waves.accuracy(standard.sufficient).accuracy,
             standard.pointing - above_chance(removed.accuracy_of_change, standard.pointing),
             above_chance(removed.accuracy, necessary) - necessary,
-            least_taken_in - taken_in,
+            fourier.TAKEN_IN - taken_in,
         )
 
-    found = short_of(strictest := standards.strictest(mechanism, subject))
-    if strictest is not standards.FITTED_PAIR_BY_PAIR and (ends := standards.ends(mechanism, subject)):
-        return min(found, max(ends.least - ends.score, short_of(standards.WAVES_AT_BOTH_ENDS)))
-    return found
+    lowered = (max(x.shortfall, short_of(x.standard)) for x in standards.grounds(mechanism, subject))
+    return min(short_of(standards.usual(mechanism, subject)), *lowered)
+
+
+def with_its_split(specimen: Specimen, rng: np.random.Generator) -> Specimen:
+    """A bad model is given one too, as by a user who does not know that the held-out pairs leaked."""
+    train = specimen.train
+    if train is None and not specimen.good:
+        pairs = np.argwhere(Task(specimen.options.get("p") or specimen.model.p, specimen.options["op"]).domain)
+        train = rng.permutation(pairs)[: round(CLAIMED * len(pairs))]
+    return replace(specimen, options=specimen.options | {"train": train})
 
 
 def print_kinds(models: list[Judged]) -> None:
@@ -111,7 +118,8 @@ def main(cache: Path, halves: list[str]) -> int:
     cache.mkdir(parents=True, exist_ok=True)
     for name in halves:
         specimens = [x for family in (zoo.modular, zoo.groups) for x in family(cache, HALVES.index(name))]
-        met = meets_goal(f"The {name} half", specimens)
+        met, rng = meets_goal(f"The {name} half", specimens), np.random.default_rng(0)
+        meets_goal(f"The {name} half, with train", [with_its_split(x, rng) for x in specimens if x.right])
         shown = [outside.behind_a_function(x) for x in specimens[::HANDED_OVER] if x.right and outside.can_be_shown(x)]
         shown = [x for x in shown if x.options["p"] <= LARGEST_HANDED_OVER]
         meets_goal(f"Part of the {name} half, through hidden", shown)

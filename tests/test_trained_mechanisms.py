@@ -201,3 +201,21 @@ def test_one_wave_whose_neighbouring_answers_are_memorised_fails():
     report = check(on_all.model, p=23, inputs="a b")
     assert failed(report) == {"fourier.necessary"}
     assert report["fourier.necessary"].message.startswith("what the waves add")
+
+
+def test_an_exact_fit_to_a_small_table_earns_nothing_by_its_purest_neurons(trained):
+    recipe = {"p": 17, "width": 256, "weight_decay": 0.1, "steps": 300, "seed": 5}
+    assert trained(train_fraction=0.9, **recipe).final["test_acc"] < 0.5
+    report = check(trained(train_fraction=1.0, **recipe).network)
+    assert failed(report) == {"fourier.purity"}
+    assert report.sources[""].mechanism.pure_neurons_alone(standards.ALONE).accuracy > standards.ALONE
+
+
+@pytest.mark.parametrize("after", [handmade.Sorted(), torch.nn.ReLU()])
+def test_attention_does_not_excuse_a_table_fitted_to_wide_pure_neurons(after):
+    rng = np.random.default_rng(0)
+    model = torch.nn.Sequential(handmade.Attending(23, rng), handmade.on_few_circles(23, after, rng))
+    report = check(model, p=23, inputs="one-hot")
+    assert report.sources[""].model.attends
+    assert failed(report) == {"fourier.necessary"}
+    assert "hands on" in report["fourier.necessary"].message

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.zoo import deep, handmade, shallow
+from benchmarks.zoo import awkward, deep, handmade, shallow
 from benchmarks.zoo.specimen import Specimen
 
 FIRST_SEEDS = (300_000, 400_000)  # of each half
@@ -41,6 +41,7 @@ def modular(cache: Path, half: int) -> Iterator[Specimen]:
     yield from more_transformers(seed, cache)
     yield from wave_fed(seed, cache)
     yield from halfway(seed, cache)
+    yield from awkward.specimens(seed + 27_000, cache)
     yield from handmade.specimens(HANDMADE[half], seed)
 
 

@@ -32,6 +32,19 @@ def mlp(p, depth, activation, norm=False, size=32, width=128, operands=2):
     return nn.Sequential(*layers, nn.Linear(width, p))
 
 
+class OneHot(nn.Module):
+    def __init__(self, p):
+        super().__init__()
+        self.p = p
+
+    def forward(self, operands):
+        return F.one_hot(operands, self.p).flatten(1).float()
+
+
+def two_layer(p, activation, width=256):
+    return nn.Sequential(OneHot(p), hidden_layer(2 * p, width, activation), nn.Linear(width, p, bias=False))
+
+
 class Block(nn.Module):
     def __init__(self, size, width, activation, norm):
         super().__init__()

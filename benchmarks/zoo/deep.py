@@ -43,13 +43,19 @@ class Plan:
         is_wave_fed = self.family.startswith("wave-fed")
         return with_waves_for_embedding(model, self.p, orthogonal=self.seed % 2) if is_wave_fed else model
 
+    def start(self, fraction: float) -> "Training":
+        return Training(self, fraction)
+
+    def shuffled_pairs(self) -> np.ndarray:
+        """It trains on the first of them."""
+        return np.random.default_rng(self.seed).permutation(np.argwhere(Task(self.p, self.op).domain))
+
 
 class Training:
     def __init__(self, plan: Plan, fraction: float) -> None:
-        self.model, task = plan.build(), Task(plan.p, plan.op)
-        order = np.random.default_rng(plan.seed).permutation(int(task.domain.sum()))
-        self.pairs, self.labels = (torch.tensor(x[order]) for x in (np.argwhere(task.domain), task.table[task.domain]))
-        self.size, self.steps = round(fraction * len(order)), 0
+        self.model, pairs = plan.build(), plan.shuffled_pairs()
+        self.pairs, self.labels = torch.tensor(pairs), torch.tensor(Task(plan.p, plan.op).labels(*pairs.T))
+        self.size, self.steps = round(fraction * len(pairs)), 0
         self.loss, self.targets = nn.functional.cross_entropy, self.labels
         if plan.family.startswith("distilled"):
             self.loss, self.targets = nn.functional.mse_loss, teachers_logits(plan.p, plan.seed)[self.labels]
@@ -59,9 +65,12 @@ class Training:
     def advance(self, steps: int) -> None:
         for _ in range(steps):
             self.optimiser.zero_grad()
-            self.loss(self.model(self.pairs[: self.size]), self.targets[: self.size]).backward()
+            self.next_loss().backward()
             self.optimiser.step()
         self.steps += steps
+
+    def next_loss(self) -> torch.Tensor:
+        return self.loss(self.model(self.pairs[: self.size]), self.targets[: self.size])
 
     def accuracy(self, start: int = 0) -> float:
         with torch.no_grad():
@@ -76,14 +85,14 @@ def teachers_logits(p: int, seed: int) -> torch.Tensor:
 
 
 def train(plan: Plan) -> dict:
-    run = Training(plan, plan.fraction)
+    run = plan.start(plan.fraction)
     while run.steps < plan.patience and run.accuracy() < 1:
         run.advance(LOOK_EVERY)
     if run.accuracy() == 1:
         run.advance(int(plan.overtime * run.steps))
     found = {"state": run.model.state_dict(), "right": run.accuracy() == 1, "steps": run.steps, "held_out": None}
     if plan.fraction == 1 and found["right"]:
-        labelling = Training(plan, LABELLING_FRACTION)
+        labelling = plan.start(LABELLING_FRACTION)
         labelling.advance(run.steps)
         found["held_out"] = labelling.accuracy(labelling.size)
     return found
@@ -120,16 +129,20 @@ def specimens(
 ) -> Iterator[Specimen]:
     """`counts` gives, for each family, how many to train on a split and how many on the whole table."""
     wanted = [(family, whole) for family, both in counts.items() for whole in (False, True) for _ in range(both[whole])]
-    for number, (family, whole_table) in enumerate(wanted):
-        plan = draw(tasks, family, whole_table, seed + number)
+    yield from trained([draw(tasks, *which, seed + number) for number, which in enumerate(wanted)], cache)
+
+
+def trained(plans: list[Plan], cache: Path) -> Iterator[Specimen]:
+    for plan in plans:
         file = cache / f"{hashlib.sha256(repr(plan).encode()).hexdigest()[:16]}.pt"
         if not file.exists():
             torch.save(train(plan), file)
-        found, model = torch.load(file, weights_only=True), plan.build()
+        found, model, whole_table = torch.load(file, weights_only=True), plan.build(), plan.fraction == 1
         model.load_state_dict(found["state"])
         good = whole_table_label(found["held_out"]) if whole_table and found["right"] else found["right"]
         if good is not None:
             kind = "unfinished" if not found["right"] else whole_table_kind(good) if whole_table else "grokked"
-            options = {"p": plan.p, "op": plan.op, "inputs": "a b"}
-            label = f"{family.replace('fused ', '').replace('wide ', '')}, {kind}"
-            yield Specimen(label, good, found["right"], f"{plan}, {found['steps']} steps", model, options)
+            options, pairs = {"p": plan.p, "op": plan.op, "inputs": "a b"}, plan.shuffled_pairs()
+            label = f"{plan.family.replace('fused ', '').replace('wide ', '')}, {kind}"
+            split = None if whole_table else pairs[: round(plan.fraction * len(pairs))]
+            yield Specimen(label, good, found["right"], f"{plan}, {found['steps']} steps", model, options, split)

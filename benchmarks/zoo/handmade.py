@@ -172,6 +172,18 @@ def on_few_circles(p: int, after: nn.Module, rng: np.random.Generator) -> nn.Mod
     return nn.Sequential(first, after, last)
 
 
+class Attending(nn.Module):
+    """Weighs the two one-hots by an attention that is nearly even, so that what follows works as it did."""
+
+    def __init__(self, p, rng):
+        super().__init__()
+        self.keys = nn.Parameter(torch.tensor(rng.normal(0, 0.003, (2, p))).float())
+
+    def forward(self, hot):
+        tokens = hot.unflatten(1, self.keys.shape)
+        return (2 * (tokens * self.keys).sum(2).softmax(1)[..., None] * tokens).flatten(1)
+
+
 class Nearest(nn.Module):
     """A key of waves for each pair, and its answer stored as the same waves. The nearest of 16 keys is read."""
 
@@ -219,6 +231,9 @@ def specimens(tasks: list[tuple[int, str]], seed: int) -> Iterator[Specimen]:
             "random features": features,
             "random features on one circle": [on_one_circle(p, x(), rng) for x in on_circle],
             "random features on three circles": [on_few_circles(p, Sorted(), rng)] if on_circle else [],
+            "random features behind attention": [
+                nn.Sequential(Attending(p, rng), on_few_circles(p, Sorted(), rng)) for _ in on_circle[:1]
+            ],
             "nearest of keys made of waves": [Nearest(p, rng)] if on_circle else [],
             "random features with decoys": [with_decoys(features[p % 2], op)],
         }

@@ -7,18 +7,18 @@ import numpy as np
 from grokcheck.algebra.frame import Frame
 from grokcheck.checks.catalogue import SHARE, Check, Finding
 from grokcheck.checks.injection import on_views
-from grokcheck.checks.standards import Standard, by_default, may_pass_by_purest_neurons, taken_in
+from grokcheck.checks.standards import PERHAPS_PURE, Standard, by_default
 from grokcheck.metrics.weights import invariant_share
 from grokcheck.models.model import TwoLayer
 from grokcheck.networks.waves import Waves
 from grokcheck.results import Evidence, Status
 from grokcheck.views.bench import Trial
+from grokcheck.views.handing import share_taken_in
 from grokcheck.views.mechanism import MOST_KEYS, Mechanism
 from grokcheck.views.subject import Embedding, Missing, Subject
 
 CHECKS: list[Check] = []
-PERHAPS_PURE = 0.4  # of the way from the purity of random weights to 1
-ALONE = 0.65  # the accuracy that the purest neurons must reach alone, from there up to the limit
+TAKEN_IN = 0.9  # of the waves that the leading layer hands on
 NECESSARY_ABOVE_CHANCE = 0.8  # of the way from guessing to being right
 FREQUENCY_MATCH = 0.55
 PHASE_LOCK = 0.55
@@ -31,11 +31,11 @@ def purity(mechanism: Mechanism, subject: Subject, limit: float | None) -> Findi
     """Each neuron of the leading layer takes in one wave: the share of its input's variance at its best frequency.
 
     Why: lookup tables and memorisers are right on every pair too. Neurons count by their importance, so dead ones and
-    decoys do not. The default limit lies 76% of the way from the purity of random weights to 1, or 92% for a small
-    table that was fitted pair by pair. Behind attention or other mixing it lies at 84%, and at 50% for a model whose
-    embedding and logits are plainly waves. From 40% up, a network without weight decay and a memoriser look alike, so
-    one with no embedding also passes if its purest neurons alone get 65% right. Where attention and no neuron combines
-    the operands, its inputs must lie in the key frequencies.
+    decoys do not. The default limit lies 76% of the way from the purity of random weights to 1, 84% behind attention or
+    other mixing, and 92% for a small table that was fitted pair by pair. It drops to 45% for a model that shows
+    otherwise that it is no memoriser: by held-out pairs, or by an embedding and logits that are plainly waves. It drops
+    to 40% for one with no embedding whose purest neurons alone get 65% right. Where attention and no neuron
+    combines the operands, its inputs must lie in the key frequencies.
 
     Failure: the model does not compute with Fourier neurons.
     """
@@ -43,16 +43,7 @@ def purity(mechanism: Mechanism, subject: Subject, limit: float | None) -> Findi
         return _not_shown(mechanism)
     if limit is not None:
         return _purity(mechanism, limit)
-    found = by_default(lambda standard: _purity(mechanism, mechanism.above_noise(standard.purity)), mechanism, subject)
-    is_perhaps_pure = mechanism.purity >= mechanism.above_noise(PERHAPS_PURE)
-    if found.status or not is_perhaps_pure or not may_pass_by_purest_neurons(mechanism, subject):
-        return found
-    alone = mechanism.pure_neurons_alone(ALONE).accuracy
-    note = f"\nits purest neurons alone get {alone:.1%} right"
-    if alone < ALONE:
-        return replace(found, message=f"{found.message}{note}, and a lower limit takes {ALONE:.0%}")
-    found = _purity(mechanism, mechanism.above_noise(PERHAPS_PURE))
-    return replace(found, message=f"{found.message}{note}, so the lower limit applies (it takes {ALONE:.0%})")
+    return by_default(lambda standard: _purity(mechanism, mechanism.above_noise(standard.purity)), mechanism, subject)
 
 
 @on_views(CHECKS, "fourier.sufficient", bounds=SHARE, evidence=Evidence.SAMPLED, slack=0.1)
@@ -60,8 +51,8 @@ def sufficient(mechanism: Mechanism, subject: Subject, limit: float | None) -> F
     """The accuracy when each neuron of the leading layer gets only its best frequency's waves.
 
     Why: a memoriser's answers rest on what is left over. Where nothing is, slight noise is added, since enough neurons
-    on one frequency can fit any table, but not steadily. The default limit is 70%, or 45% for a model whose
-    embedding and logits are plainly waves.
+    on one frequency can fit any table, but not steadily. The default limit is 70%, or 45% where held-out pairs, or an
+    embedding and logits that are plainly waves, show that it is no memoriser.
 
     Failure: the waves are not enough to give the answers.
     """
@@ -108,10 +99,9 @@ def necessary(mechanism: Mechanism, subject: Subject, frame: Frame, limit: float
     found = by_default(pointing, mechanism, subject)
     if not found.status or not mechanism.layers:
         return found
-    share, least = taken_in(mechanism, subject)
-    if share >= least:
+    if (share := taken_in(mechanism, subject)) >= TAKEN_IN:
         return found
-    note = f"{share:.0%} of the waves that it hands on are among those that it takes in (limit: at least {least:.0%})"
+    note = f"{share:.0%} of the waves that it hands on are among those that it takes in (limit: {TAKEN_IN:.0%})"
     advice = "if its output is clipped or squashed, check its raw logits"
     return replace(found, status=False, message=f"{note}\n{advice}\n{found.message}")
 
@@ -168,6 +158,11 @@ def embedding(embedded: Embedding, subject: Subject, limit: float) -> Finding:
     if subject.model.sites is not None and limit == EMBEDDING_SHARE:
         return Finding(Status.SKIP, value, f"{message}\nno clear periodic structure; the layers decide")
     return Finding(False, value, f"{message}\nnot shown: there is no clear periodic structure")
+
+
+def taken_in(mechanism: Mechanism, subject: Subject) -> float:
+    layers, probabilities = subject.layers or (), subject.model.gives_probabilities
+    return share_taken_in(mechanism.layers, layers, mechanism.bench, probabilities=probabilities)
 
 
 def _purity(mechanism: Mechanism, limit: float) -> Finding:
