@@ -83,7 +83,7 @@ def test_the_neurons_of_a_quadratic_network_are_counted_before_the_square():
     assert (found.layers[0].clustered_by, found.layers[0].purity) == ("input", pytest.approx(1))
 
 
-@pytest.mark.parametrize("style", ["softmax", "fused", "layer", "keys first"])
+@pytest.mark.parametrize("style", ["softmax", "fused", "layer", "keys first", "written out", "logs", "clamped"])
 def test_attention_is_read_however_it_is_computed(style):
     torch.manual_seed(0)
     embed, layer, out = nn.Embedding(8, 12), nn.MultiheadAttention(12, 3, batch_first=True), nn.Linear(12, 7)
@@ -93,6 +93,9 @@ def test_attention_is_read_however_it_is_computed(style):
         q, k, v = (y.unflatten(-1, (3, 4)).transpose(1, 2) for y in F.linear(x, m.layer.in_proj_weight).chunk(3, -1))
         mixed = {
             "softmax": lambda: (q @ k.mT / 2).softmax(-1) @ v,
+            "written out": lambda: (e := (q @ k.mT / 2).exp()) / e.sum(-1, keepdim=True) @ v,
+            "logs": lambda: (q @ k.mT / 2).log_softmax(-1).exp() @ v,
+            "clamped": lambda: (q @ k.mT / 2).softmax(-1).clamp(max=0.99999) @ v,
             "fused": lambda: F.scaled_dot_product_attention(q, k, v),
             "layer": lambda: m.layer(x, x, x, need_weights=False)[0].unflatten(-1, (3, 4)).transpose(1, 2),
             "keys first": lambda: torch.softmax(k @ q.mT / 2, dim=2).mT @ v,

@@ -33,7 +33,7 @@ PERHAPS_PURE = 0.4  # the purity that a circuit of very pure neurons earns
 SMALL_TABLE, EVENED = 40, 2.5  # the most elements, and the least `Mechanism.evening`, of a fit pair by pair
 EXACT = 0.03  # the `Bench.roughness` of a network that has all but reached one-hot targets
 ADDITIVE = 0.98  # where neurons take in less than this as a sum of a term an operand, something has mixed them
-FEWEST_UNSEEN, UNSEEN_RIGHT, LAG = 10, 0.99, 4.0  # the least of each part of `Unseen`
+FEWEST_UNSEEN, UNSEEN_RIGHT, LAG = 5, 0.99, 4.0  # the least of each part of `Unseen`
 ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.3, 0.65  # the least `Ends.score`
 ALONE = 0.65  # the accuracy that the purest neurons must reach by themselves
 

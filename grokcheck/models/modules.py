@@ -43,7 +43,8 @@ class Module(Model):
             self._traced = self._reaching_the_answer(graph.batch)
         self.on = backend_beside(self.caller.device, options.device)
         self.sites = tuple(traced.site for traced in self._traced)
-        self.attends = any(layer.key in x.entries for layer in self._attention for x in self._traced if x.exit is None)
+        mixing = {key for site in self._traced if site.exit is None for key in site.entries}
+        self.attends = any(layer.key in mixing or layer.written_out is not None for layer in self._attention)
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:

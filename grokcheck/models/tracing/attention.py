@@ -1,4 +1,4 @@
-"""Reads attention patterns, from a softmax over the tokens or from one of torch's fused calls."""
+"""Reads attention patterns, from a softmax over the tokens, however written, or from one of torch's fused calls."""
 
 import contextlib
 import inspect
@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from grokcheck.models.calls import words
 from grokcheck.models.model import Values
 from grokcheck.models.probing import Caller
-from grokcheck.models.tracing.graph import Graph
+from grokcheck.models.tracing.graph import Graph, Step
 from grokcheck.models.tracing.watching import Call, Finished, Key, Watch
 from grokcheck.support.backends import Ints, host
 
@@ -23,13 +24,36 @@ class Attention:
     name: str
     key: Key
     axis: int  # the batch's, in a softmax
+    written_out: int | None = None  # the keys' axis, where the weights come from no call of torch's own
 
 
 def find_attention(graph: Graph) -> list[Attention]:
-    steps = [step for step in graph.steps if step.name in _KINDS and not step.linear]
+    axes = {step: _keys_axis(graph, step) for step in graph.steps if not step.linear}
+    steps = [step for step, axis in axes.items() if step.name in _KINDS or axis is not None]
     places = [step.where or "attention" for step in steps]
     names = [x if places.count(x) == 1 else f"{x} #{places[:i].count(x) + 1}" for i, x in enumerate(places)]
-    return [Attention(name, x.key, graph.batching(x.output).axis) for name, x in zip(names, steps, strict=True)]
+    return [
+        Attention(name, x.key, graph.batching(x.output).axis, axes[x]) for name, x in zip(names, steps, strict=True)
+    ]
+
+
+def _keys_axis(graph: Graph, step: Step) -> int | None:
+    """Where a step first gives shares of the tokens, by which something is then multiplied."""
+    if step.name in _KINDS or (axis := _axis_of_shares(graph, step.output)) is None or not _is_multiplied(step):
+        return None
+    return axis if all(_axis_of_shares(graph, x.tensor) is None for x in step.inputs) else None
+
+
+def _axis_of_shares(graph: Graph, shares: Tensor) -> int | None:
+    tokens, tolerance = len(words(graph.caller.inputs)), max(1e-4, 4 * graph.caller.epsilon)
+    if tokens < 2 or tokens not in shares.shape or not shares.is_floating_point() or (shares < 0).any():
+        return None
+    axes = (axis for axis in reversed(range(shares.ndim)) if shares.shape[axis] == tokens)
+    return next((axis for axis in axes if (shares.sum(axis) - 1).abs().max() <= tolerance), None)
+
+
+def _is_multiplied(step: Step) -> bool:
+    return any(_is_multiplied(x) if x.linear and x.is_unary else not x.is_unary for x in step.readers)
 
 
 def patterns(caller: Caller, layers: list[Attention], operands: Ints, tokens: int) -> dict[str, Values]:
@@ -39,7 +63,7 @@ def patterns(caller: Caller, layers: list[Attention], operands: Ints, tokens: in
     def read(key: Key, call: Call) -> Any:
         output = call.run()
         if key in wanted:
-            weights = _weights(call, output, wanted[key].axis)
+            weights = _weights(call, output, wanted[key])
             if weights.shape[-1] == tokens:
                 weights = weights.reshape(len(operands), -1, *weights.shape[1:])
                 found[wanted[key].name] = host(_from_answer(weights, caller.position)).copy()
@@ -53,8 +77,10 @@ def patterns(caller: Caller, layers: list[Attention], operands: Ints, tokens: in
     return found
 
 
-def _weights(call: Call, output: Any, batch_axis: int) -> Any:
+def _weights(call: Call, output: Any, layer: Attention) -> Any:
     """With the batch first and the keys last."""
+    if layer.written_out is not None:
+        return output.movedim((layer.axis, layer.written_out), (0, -1))
     if call.function is F.multi_head_attention_forward:
         given = inspect.signature(call.function).bind(*call.args, **call.kwargs).arguments
         asking = Call(call.function, (), given | {"need_weights": True, "average_attn_weights": False})
@@ -66,7 +92,7 @@ def _weights(call: Call, output: Any, batch_axis: int) -> Any:
         return F.scaled_dot_product_attention(query, key, identity, *call.args[3:], **given)
     keys = call.kwargs.get("dim", call.args[1] if len(call.args) > 1 else None)
     keys = (-1 if keys is None else keys) % output.ndim
-    return output.movedim((batch_axis, keys), (0, -1)) if keys != batch_axis else output[..., :0]
+    return output.movedim((layer.axis, keys), (0, -1)) if keys != layer.axis else output[..., :0]
 
 
 def _from_answer(weights: Tensor, position: int) -> Tensor:
