@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.zoo import awkward, deep, handmade, shallow
 from benchmarks.zoo.specimen import Specimen
 
-FIRST_SEEDS = (300_000, 400_000)  # of each half
+FIRST_SEEDS = (400_000, 1_000_000)  # of each half
 GROUPS = [(24, "S4"), (14, "D7"), (22, "D11"), (16, "Q16"), (24, "Z2xZ12"), (18, "Z3xS3"), (30, "D15"), (36, "S3xS3")]
 
 
@@ -22,12 +22,12 @@ def sums(*moduli: int) -> list[tuple[int, str]]:
 
 # Most handmade models have no seed, so each half has tasks of its own.
 HANDMADE = (
-    [*sums(6, 12, 19, 20, 26, 27, 28, 31), (19, "a*b"), (10, "a-b")],
     [*sums(7, 8, 15, 17, 23, 24, 29, 30), (13, "a*b"), (21, "a-b")],
+    [*sums(9, 11, 14, 18, 21, 22, 25, 32), (17, "a*b"), (16, "a-b")],
 )
 HANDMADE_GROUPS = (
-    [(20, "D10"), (20, "Q20"), (18, "D9"), (16, "Z4xZ4")],
     [(22, "D11"), (12, "Q12"), (12, "A4"), (20, "Z2xZ10")],
+    [(26, "D13"), (24, "Q24"), (12, "D6"), (18, "Z3xZ6")],
 )
 
 
@@ -39,6 +39,7 @@ def modular(cache: Path, half: int) -> Iterator[Specimen]:
     counts = {"deep MLP": (100, 90), "transformer": (70, 45), "fused transformer": (16, 12)}
     yield from deep.specimens(tasks, counts, seed, cache)
     yield from more_transformers(seed, cache)
+    yield from more_on_splits(seed, cache)
     yield from wave_fed(seed, cache)
     yield from halfway(seed, cache)
     yield from awkward.specimens(seed + 27_000, cache)
@@ -54,6 +55,12 @@ def more_transformers(seed: int, cache: Path) -> Iterator[Specimen]:
     yield from deep.specimens(tasks, {"wide transformer": (0, 8)}, seed + 21_000, cache)
     tasks = [*((p, "a-b") for p in (17, 19, 23, 24, 31)), (19, "a/b"), (29, "a/b")]
     yield from deep.specimens(tasks, {"transformer": (0, 36), "fused transformer": (0, 10)}, seed + 22_000, cache)
+
+
+def more_on_splits(seed: int, cache: Path) -> Iterator[Specimen]:
+    """So that over a third of the models that grok are deep, and some of those have another loss."""
+    counts = {"transformer": (40, 0), "MSE deep MLP": (16, 0)}
+    yield from deep.specimens([*sums(29, 31, 37), (31, "a*b")], counts, seed + 28_000, cache)
 
 
 def wave_fed(seed: int, cache: Path) -> Iterator[Specimen]:

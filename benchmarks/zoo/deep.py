@@ -59,6 +59,8 @@ class Training:
         self.loss, self.targets = nn.functional.cross_entropy, self.labels
         if plan.family.startswith("distilled"):
             self.loss, self.targets = nn.functional.mse_loss, teachers_logits(plan.p, plan.seed)[self.labels]
+        if plan.family.startswith("MSE"):
+            self.loss, self.targets = nn.functional.mse_loss, 5 * torch.eye(plan.p)[self.labels]
         parameters = self.model.parameters()
         self.optimiser = torch.optim.AdamW(parameters, plan.lr, (0.9, 0.98), weight_decay=plan.decay, fused=True)
 
@@ -111,7 +113,7 @@ def draw(tasks: list[tuple[int, str]], family: str, whole_table: bool, seed: int
         recipe = 1.0, pick(5e-3, 1e-2), pick(0.5, 1.0, 2.0), 400
     elif whole_table:
         recipe = 1.0, pick(2e-3, 3e-3, 5e-3), pick(0.0, 0.0, 0.01, 0.1), 800
-    elif family == "deep MLP":
+    elif family.endswith("deep MLP"):
         recipe = pick(0.7, 0.8, 0.85), pick(5e-3, 1e-2), pick(1.0, 2.0), 1200
     elif family == "wide transformer":
         recipe = pick(0.5, 0.6, 0.7), pick(3e-3, 5e-3), pick(1.0, 2.0), 1000
