@@ -6,16 +6,13 @@ python -m benchmarks.calibration [FOLDER FOR TRAINED MODELS [tuning | held-out]]
 import sys
 import tempfile
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 import grokcheck
 from benchmarks import zoo
 from benchmarks.zoo import outside
 from benchmarks.zoo.specimen import Specimen
-from grokcheck.algebra.task import Task
 from grokcheck.checks import fourier, standards
 from grokcheck.statistics.rates import exact_interval
 from grokcheck.views.subject import Subject
@@ -23,7 +20,6 @@ from grokcheck.views.subject import Subject
 FALSE_FAILURES = 0.01  # the goal; for false passes it is none
 HALVES = ("tuning", "held-out")
 HANDED_OVER, LARGEST_HANDED_OVER = 3, 40  # every third model up to this p is judged again, through `hidden`
-CLAIMED = 0.8  # the share of the pairs that a bad model is said to have been trained on
 
 
 @dataclass(frozen=True)
@@ -69,16 +65,7 @@ def gap(subject: Subject) -> float | None:
         )
 
     lowered = (max(x.shortfall, short_of(x.standard)) for x in standards.grounds(mechanism, subject))
-    return min(short_of(standards.usual(mechanism, subject)), *lowered)
-
-
-def with_its_split(specimen: Specimen, rng: np.random.Generator) -> Specimen:
-    """A bad model is given one too, as by a user who does not know that the held-out pairs leaked."""
-    train = specimen.train
-    if train is None and not specimen.good:
-        pairs = np.argwhere(Task(specimen.options.get("p") or specimen.model.p, specimen.options["op"]).domain)
-        train = rng.permutation(pairs)[: round(CLAIMED * len(pairs))]
-    return replace(specimen, options=specimen.options | {"train": train})
+    return min([short_of(standards.usual(mechanism, subject)), *lowered])
 
 
 def print_kinds(models: list[Judged]) -> None:
@@ -118,8 +105,7 @@ def main(cache: Path, halves: list[str]) -> int:
     cache.mkdir(parents=True, exist_ok=True)
     for name in halves:
         specimens = [x for family in (zoo.modular, zoo.groups) for x in family(cache, HALVES.index(name))]
-        met, rng = meets_goal(f"The {name} half", specimens), np.random.default_rng(0)
-        meets_goal(f"The {name} half, with train", [with_its_split(x, rng) for x in specimens if x.right])
+        met = meets_goal(f"The {name} half", specimens)
         shown = [outside.behind_a_function(x) for x in specimens[::HANDED_OVER] if x.right and outside.can_be_shown(x)]
         shown = [x for x in shown if x.options["p"] <= LARGEST_HANDED_OVER]
         meets_goal(f"Part of the {name} half, through hidden", shown)

@@ -53,7 +53,8 @@ def _generalised(found: dict[str, "Result"]) -> Answer:
     question = "Did it generalise?"
     if against := _against(found, _GENERALISED):
         if against[0].value is None:
-            reason = f"it was trained on everything, and its mechanism cannot be examined{_waived(against)}."
+            trained = _first_line(against[0]).partition(",")[0]
+            reason = f"{trained}, and its mechanism cannot be examined{_waived(against)}."
             return Answer(question, "not examined", reason)
         return Answer(question, "refuted", f"{_first_line(against[0])}{_waived(against)}.")
     if passed := [found[id] for id in _GENERALISED if id in found and found[id].status == "pass"]:

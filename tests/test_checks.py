@@ -59,6 +59,27 @@ def test_a_masked_extra_class_is_harmless():
     assert check(logits)["accuracy.margin"].value == 1
 
 
+@pytest.mark.parametrize(("op", "answer"), [("a+b", "not examined"), ("a^2+a*b+b^2", "not examined"), ("a-b", "shown")])
+def test_held_out_twins_of_trained_pairs_do_not_show_that_a_table_generalised(op, answer):
+    report = check(perfect(11, op), op=op, train=np.tri(11, dtype=bool))
+    assert f"Did it generalise? {answer.capitalize()}" in str(report)
+    assert failed(report) == (set() if answer == "shown" else {"accuracy.held-out"})
+
+
+def test_held_out_twins_are_skipped_where_the_mechanism_can_be_examined(grokked, memoriser):
+    train = np.tri(23, dtype=bool)
+    report = check(grokked.network, train=train)
+    assert (report.passed, report["accuracy.held-out"].status) == (True, "skip")
+    assert check(memoriser.network, train=train)["accuracy.held-out"].status == "fail"
+
+
+def test_twins_count_only_in_the_operands_that_commute():
+    a, b, c = np.indices((5, 5, 5))
+    logits = np.eye(5)[(a + b - c) % 5]
+    assert failed(check(logits, op="a+b-c", train=a <= b)) == {"accuracy.held-out"}
+    assert check(logits, op="a+b-c", train=a <= c)
+
+
 def test_look_up_of_twins_is_exposed():
     seen = RNG(0).random((11, 11)) < 0.6
     report = check(zoo.lookup_table(11, seen | seen.T), train=seen)

@@ -219,3 +219,35 @@ def test_attention_does_not_excuse_a_table_fitted_to_wide_pure_neurons(after):
     assert report.sources[""].model.attends
     assert failed(report) == {"fourier.necessary"}
     assert "hands on" in report["fourier.necessary"].message
+
+
+def test_a_memoriser_fails_although_its_held_out_pairs_leaked_only_now_and_then():
+    run = deep.Training(deep.Plan("deep MLP", 29, "a+b", 1, "gelu", False, 0.7, 3e-3, 0.05, 0, 0, 0), 0.7)
+    size, everything = run.size, len(run.pairs)
+    for _ in range(300):
+        for run.size, steps in ((size, 4), (everything, 1)):
+            run.advance(steps)
+    report = check(run.model, p=29, inputs="a b", train=run.pairs[:size])
+    assert report["accuracy.held-out"].status == "pass"
+    assert "fourier.purity" in failed(report)
+
+
+@pytest.mark.parametrize(
+    ("mix", "attends"),
+    [
+        (lambda x, e: (e / e.sum(1, keepdim=True) * x).sum(1), True),
+        (lambda x, e: (e * x).sum(1) / e.sum(1), True),
+        (lambda x, e: (e[:, 0] * x[:, 0] + e[:, 1] * x[:, 1]) / (e[:, 0] + e[:, 1]), True),
+        (lambda x, e: x.sum(1) / (1 + (-x.sum(1)).exp()), False),
+        (lambda x, e: x.exp().sum(1), False),
+    ],
+)
+def test_an_exponential_is_attention_only_if_it_weighs_other_features(mix, attends):
+    def forward(m, tokens):
+        x = m.table[tokens]
+        shares = (mix(x, x[..., :1].exp()) @ m.w).relu().matmul(m.u).exp()
+        return shares / shares.sum(1, keepdim=True)
+
+    rng = np.random.default_rng(0)
+    model = Function(forward, table=circles(23), w=rng.normal(0, 0.3, (6, 16)), u=rng.normal(0, 0.3, (16, 23)))
+    assert check(model, p=23, inputs="a b").sources[""].model.attends == attends

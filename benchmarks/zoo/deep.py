@@ -46,15 +46,12 @@ class Plan:
     def start(self, fraction: float) -> "Training":
         return Training(self, fraction)
 
-    def shuffled_pairs(self) -> np.ndarray:
-        """It trains on the first of them."""
-        return np.random.default_rng(self.seed).permutation(np.argwhere(Task(self.p, self.op).domain))
-
 
 class Training:
     def __init__(self, plan: Plan, fraction: float) -> None:
-        self.model, pairs = plan.build(), plan.shuffled_pairs()
-        self.pairs, self.labels = torch.tensor(pairs), torch.tensor(Task(plan.p, plan.op).labels(*pairs.T))
+        self.model, task = plan.build(), Task(plan.p, plan.op)
+        pairs = np.random.default_rng(plan.seed).permutation(np.argwhere(task.domain))
+        self.pairs, self.labels = torch.tensor(pairs), torch.tensor(task.labels(*pairs.T))
         self.size, self.steps = round(fraction * len(pairs)), 0
         self.loss, self.targets = nn.functional.cross_entropy, self.labels
         if plan.family.startswith("distilled"):
@@ -144,7 +141,6 @@ def trained(plans: list[Plan], cache: Path) -> Iterator[Specimen]:
         good = whole_table_label(found["held_out"]) if whole_table and found["right"] else found["right"]
         if good is not None:
             kind = "unfinished" if not found["right"] else whole_table_kind(good) if whole_table else "grokked"
-            options, pairs = {"p": plan.p, "op": plan.op, "inputs": "a b"}, plan.shuffled_pairs()
+            options = {"p": plan.p, "op": plan.op, "inputs": "a b"}
             label = f"{plan.family.replace('fused ', '').replace('wide ', '')}, {kind}"
-            split = None if whole_table else pairs[: round(plan.fraction * len(pairs))]
-            yield Specimen(label, good, found["right"], f"{plan}, {found['steps']} steps", model, options, split)
+            yield Specimen(label, good, found["right"], f"{plan}, {found['steps']} steps", model, options)

@@ -78,7 +78,7 @@ def specimens(tasks: list[tuple[int, str]], seed: int, cache: Path) -> Iterator[
     for run in run_all(list(on_splits(tasks, seed)), directory=cache):
         right = all_right(run.network, run.recipe.op)
         kind = "two-layer, grokked" if right else "two-layer, unfinished"
-        yield Specimen(kind, right, right, str(run.recipe), run.network, {"op": run.recipe.op}, run.train_pairs)
+        yield Specimen(kind, right, right, str(run.recipe), run.network, {"op": run.recipe.op})
     yield from labelled(list(on_the_whole_table(tasks, seed + 10_000)), "two-layer", cache)
     yield from labelled(list(long_on_the_whole_table(tasks, seed + 11_000)), "long-trained two-layer", cache)
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 LABELLING_FRACTION = 0.9
 
 
@@ -16,7 +14,6 @@ class Specimen:
     name: str
     model: Any
     options: dict[str, Any] = field(default_factory=dict)  # for `check`
-    train: np.ndarray | None = None  # its training pairs, if some were held out
 
 
 def whole_table_label(held_out: float) -> bool | None:

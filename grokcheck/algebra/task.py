@@ -228,11 +228,15 @@ def task_for(p: int | None, op: object, domain: object, own: Task | None, operan
     return Task(p, op, domain)
 
 
-def twin_free(train: Mask) -> Mask:
-    """The inputs of which no reordering is in training: for pairs, neither (a, b) nor (b, a)."""
+def twin_free(train: Mask, labels: Ints | None = None) -> Mask:
+    """The inputs of which no reordering is in training: for pairs, neither (a, b) nor (b, a).
+
+    With `labels`, only a reordering that keeps the answer counts.
+    """
     seen = train
     for _ in range(train.ndim - 1):  # this many rounds of exchanging two operands reach every order
         for axis in range(1, train.ndim):
             for other in range(axis):
-                seen = seen | seen.swapaxes(axis, other)
+                twins = seen.swapaxes(axis, other)
+                seen = seen | (twins if labels is None else twins & (labels == labels.swapaxes(axis, other)))
     return ~seen

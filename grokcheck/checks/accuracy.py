@@ -72,14 +72,19 @@ def train(split: Split, subject: Subject, limit: float) -> Finding:
 def held_out(split: Split, subject: Subject, limit: float) -> Finding:
     """The share of the other pairs that are right.
 
-    Why: whole-table accuracy hides a poor held-out score behind the training pairs.
+    Why: whole-table accuracy hides a poor held-out score behind the training pairs. If each held-out pair has the
+    answer of a trained twin (b, a), being right on them shows nothing, and it counts as trained on every pair.
 
     Failure: the model has not generalised. Or it was trained on every pair, and its mechanism cannot be examined.
     """
-    if not split.held_out.any() and isinstance(mechanism := subject.mechanism, Missing):
-        message = f"it was trained on all the {subject.task.noun}, and nothing else tells it from a look-up table:"
-        return Finding(False, None, f"{message}\n{mechanism.reason}")
-    return _share(subject.table, split.held_out, limit, "held-out")
+    found, noun = _share(subject.table, split.held_out, limit, "held-out"), subject.task.noun
+    if found.status is False or split.tests_something(subject.table):
+        return found
+    only_twins = split.held_out.any()
+    trained = f"it was trained on all the {noun}{' or their twins' if only_twins else ''}"
+    if isinstance(mechanism := subject.mechanism, Missing):
+        return Finding(False, None, f"{trained}, and nothing else tells it from a look-up table:\n{mechanism.reason}")
+    return Finding(Status.SKIP, message=f"{trained}, so none is really held out") if only_twins else found
 
 
 @on_views(CHECKS, "accuracy.twin-free", limit=1.0, bounds=SHARE, slack=0.0)

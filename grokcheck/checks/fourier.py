@@ -32,10 +32,9 @@ def purity(mechanism: Mechanism, subject: Subject, limit: float | None) -> Findi
 
     Why: lookup tables and memorisers are right on every pair too. Neurons count by their importance, so dead ones and
     decoys do not. The default limit lies 76% of the way from the purity of random weights to 1, 84% behind attention or
-    other mixing, and 92% for a small table that was fitted pair by pair. It drops to 45% for a model that shows
-    otherwise that it is no memoriser: by held-out pairs, or by an embedding and logits that are plainly waves. It drops
-    to 40% for one with no embedding whose purest neurons alone get 65% right. Where attention and no neuron
-    combines the operands, its inputs must lie in the key frequencies.
+    other mixing, and 92% for a small table that was fitted pair by pair. Otherwise it drops to 45% for a model
+    whose embedding and logits are plainly waves, and to 40% for one with no embedding whose purest neurons alone get
+    65% right. Where attention and no neuron combines the operands, its inputs must lie in the key frequencies.
 
     Failure: the model does not compute with Fourier neurons.
     """
@@ -51,8 +50,8 @@ def sufficient(mechanism: Mechanism, subject: Subject, limit: float | None) -> F
     """The accuracy when each neuron of the leading layer gets only its best frequency's waves.
 
     Why: a memoriser's answers rest on what is left over. Where nothing is, slight noise is added, since enough neurons
-    on one frequency can fit any table, but not steadily. The default limit is 70%, or 45% where held-out pairs, or an
-    embedding and logits that are plainly waves, show that it is no memoriser.
+    on one frequency can fit any table, but not steadily. The default limit is 70%, or 45% for a model whose
+    embedding and logits are plainly waves.
 
     Failure: the waves are not enough to give the answers.
     """

@@ -1,7 +1,8 @@
 """The default limits of the mechanism checks, which `benchmarks/calibration.py` measures.
 
 A sound model's neurons can be less pure than a memoriser's. So the usual limits are set above memorisers, and a model
-that misses them is held to lower ones if it can show on other grounds that it is none.
+that misses them is held to lower ones if it can show on other grounds that it is none. Held-out pairs are no such
+ground: a memoriser that they leaked into, however seldom, looks like a model that generalised to them.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,7 +15,6 @@ from grokcheck.metrics.weights import invariant_share
 from grokcheck.views.ends import Ends
 from grokcheck.views.mechanism import Mechanism
 from grokcheck.views.subject import Missing, Subject
-from grokcheck.views.unseen import Unseen
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,6 @@ PERHAPS_PURE = 0.4  # the purity that a circuit of very pure neurons earns
 SMALL_TABLE, EVENED = 40, 2.5  # the most elements, and the least `Mechanism.evening`, of a fit pair by pair
 EXACT = 0.03  # the `Bench.roughness` of a network that has all but reached one-hot targets
 ADDITIVE = 0.98  # where neurons take in less than this as a sum of a term an operand, something has mixed them
-FEWEST_UNSEEN, UNSEEN_RIGHT, LAG = 5, 0.99, 4.0  # the least of each part of `Unseen`
 ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.3, 0.65  # the least `Ends.score`
 ALONE = 0.65  # the accuracy that the purest neurons must reach by themselves
 
@@ -43,9 +42,9 @@ class Ground:
     """A way to earn lower limits, and how this model fares in it."""
 
     standard: Standard
-    shortfall: float  # at most 0 where it is earned; infinite where it is closed to this model
+    shortfall: float  # at most 0 where it is earned
     shown: str
-    wanted: str = ""
+    wanted: str
 
     @property
     def is_earned(self) -> bool:
@@ -54,17 +53,20 @@ class Ground:
     def __str__(self) -> str:
         if self.is_earned:
             return f"{self.shown}, so the lower limit applies (it takes {self.wanted})"
-        return f"{self.shown}, and a lower limit takes {self.wanted}" if self.wanted else self.shown
+        return f"{self.shown}, and a lower limit takes {self.wanted}"
 
 
 def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subject: Subject) -> Finding:
     """The finding under the usual limits; or, if it fails those, under any lower ones that the model earns.
 
-    A failure names the grounds that would have let it pass.
+    A failure names the grounds that would have let this check pass.
     """
-    found = judge(usual(mechanism, subject))
+    found = judge(standard := usual(mechanism, subject))
     if found.status or not mechanism.bench.is_mostly_right:
         return found
+    if standard is FITTED_PAIR_BY_PAIR and judge(LOWER).status:
+        evenness = f"its margins are {mechanism.evening:.1f} times as even as its waves give"
+        return _with_notes(found, f"{evenness}, as if fitted pair by pair, so no lower limit applies")
     missed = []
     for ground in grounds(mechanism, subject):
         lowered = judge(ground.standard)
@@ -86,13 +88,9 @@ def usual(mechanism: Mechanism, subject: Subject) -> Standard:
 
 def grounds(mechanism: Mechanism, subject: Subject) -> Iterator[Ground]:
     """Each is measured only when it is reached."""
-    if _is_fitted_pair_by_pair(mechanism, subject):
-        evenness = f"its margins are {mechanism.evening:.1f} times as even as its waves give"
-        yield Ground(LOWER, np.inf, f"{evenness}: it was fitted pair by pair, as a memoriser is")
-    else:
+    if not _is_fitted_pair_by_pair(mechanism, subject):
         yield from _waves_at_both_ends(mechanism, subject)
         yield from _purest_neurons(mechanism, subject)
-    yield _held_out(mechanism, subject)
 
 
 def ends(mechanism: Mechanism, subject: Subject) -> Ends | None:
@@ -123,18 +121,6 @@ def _purest_neurons(mechanism: Mechanism, subject: Subject) -> Iterator[Ground]:
         yield Ground(replace(standard, purity=PERHAPS_PURE), ALONE - alone, shown, f"{ALONE:.0%}")
 
 
-def _held_out(mechanism: Mechanism, subject: Subject) -> Ground:
-    noun = subject.task.noun
-    if isinstance(split := subject.split, Missing):
-        return Ground(LOWER, np.inf, f"if {noun} were held out, they can earn a lower limit: give train= or --train")
-    unseen = Unseen.of(subject.table, split, mechanism.bench.frame)
-    if unseen.count < FEWEST_UNSEEN or unseen.right < UNSEEN_RIGHT * unseen.count:
-        shown = f"it is right on {unseen.right} of {unseen.count} held-out {noun} that no trained twin gives away"
-        return Ground(LOWER, np.inf, shown, f"{UNSEEN_RIGHT:.0%} of at least {FEWEST_UNSEEN}")
-    shown = f"it is right on held-out {noun}, whose margins lag the trained ones' by {unseen.lag:.1f} standard errors"
-    return Ground(LOWER, 0 if unseen.lag >= LAG else np.inf, shown, f"{LAG:g}, to rule out a leak")
-
-
 def _is_fitted_pair_by_pair(mechanism: Mechanism, subject: Subject) -> bool:
     """On a small table, long training makes fairly pure neurons even by a recipe that cannot generalise. What is
     impure in them then serves to even out the margin of every pair. An exact fit has even margins anyway."""
@@ -153,5 +139,5 @@ def _is_behind_mixing(mechanism: Mechanism, subject: Subject) -> bool:
     return subject.model.editable() is None and bool(subject.layers and subject.layers[0].additive < ADDITIVE)
 
 
-def _with_notes(found: Finding, *notes: Ground) -> Finding:
+def _with_notes(found: Finding, *notes: Ground | str) -> Finding:
     return replace(found, message="\n".join([found.message, *map(str, notes)]))

@@ -20,7 +20,7 @@ from grokcheck.models.probing import ONE_HOTS, find_caller
 from grokcheck.models.tracing import attention, editing, embedding, recovery
 from grokcheck.models.tracing.embedding import Embedded
 from grokcheck.models.tracing.graph import Graph
-from grokcheck.models.tracing.sites import Traced, find_sites
+from grokcheck.models.tracing.sites import Traced, find_sites, has_scores
 from grokcheck.options import ModelOptions
 from grokcheck.support.backends import Device, Floats, Ints, backend_beside, torch_device
 
@@ -44,7 +44,7 @@ class Module(Model):
         self.on = backend_beside(self.caller.device, options.device)
         self.sites = tuple(traced.site for traced in self._traced)
         mixing = {key for site in self._traced if site.exit is None for key in site.entries}
-        self.attends = any(layer.key in mixing or layer.written_out is not None for layer in self._attention)
+        self.attends = has_scores(graph) or any(layer.key in mixing for layer in self._attention)
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:

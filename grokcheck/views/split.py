@@ -26,6 +26,12 @@ class Split:
         trained = among(table.listed, train)
         return cls(trained, ~trained, ~among(np.sort(table.listed), np.sort(train)))
 
+    def tests_something(self, table: Table) -> bool:
+        """Whether some held-out answer cannot be copied from a trained twin, as a model that is symmetric would."""
+        if self.twin_free.any() or table.listed is not None:
+            return bool(self.held_out.any())
+        return bool((self.held_out & twin_free(self.trained, table.labels)).any())
+
 
 def among(inputs: Ints, others: Ints) -> Mask:
     """Which rows of `inputs` are rows of `others`."""

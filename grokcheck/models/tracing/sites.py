@@ -99,6 +99,15 @@ def find_sites(graph: Graph, ends_in_softmax: bool) -> list[Traced]:
     return found
 
 
+def has_scores(graph: Graph) -> bool:
+    """Whether an exponential weighs other features on their way to a weight matrix, as in attention written out."""
+    are_features, before_matrix = _reaching_weights(graph.steps, or_answer=False), set[Step]()
+    for step in reversed(graph.steps):
+        if any(x.is_matrix or x in before_matrix for x in step.readers):
+            before_matrix.add(step)
+    return any(step.name in ("exp", "exp_") and step not in are_features for step in before_matrix)
+
+
 def _regions(steps: list[Step], reaches: set[Step]) -> dict[Step, list[Step]]:
     """Each activation as the steps that it is written with, under the last of them.
 
