@@ -48,7 +48,6 @@ def gap(subject: Subject) -> float | None:
     if not mechanism or not mechanism.places or mechanism.noise >= 1:
         return None
     chance = 1 / subject.frame.group.order
-    purity = (mechanism.purity - mechanism.noise) / (1 - mechanism.noise)
     taken_in = fourier.taken_in(mechanism, subject) if mechanism.layers else 1
 
     def above_chance(trial, share: float) -> float:
@@ -57,7 +56,7 @@ def gap(subject: Subject) -> float | None:
     def short_of(standard: standards.Standard) -> float:
         removed, necessary = mechanism.without_waves, fourier.NECESSARY_ABOVE_CHANCE
         return max(
-            standard.purity - purity,
+            standard.purity - mechanism.purity_above_noise,
             standard.sufficient - mechanism.only_waves.accuracy(standard.sufficient).accuracy,
             standard.pointing - above_chance(removed.accuracy_of_change, standard.pointing),
             above_chance(removed.accuracy, necessary) - necessary,

@@ -7,7 +7,7 @@ import torch
 from benchmarks.zoo import deep, handmade
 from benchmarks.zoo.outside import behind_a_function
 from benchmarks.zoo.specimen import Specimen
-from grokcheck import check
+from grokcheck import check, construct
 from grokcheck.checks import standards
 from tests.helpers import WAVES, Function, circles, failed
 
@@ -142,7 +142,7 @@ def test_a_transformer_that_hands_over_hidden_can_earn_the_lower_limits():
     form = behind_a_function(Specimen("", True, True, "", run.model, {"p": plan.p, "op": plan.op, "inputs": "a b"}))
     report = check(form.model, **form.options)
     assert not failed(report) & WAVES
-    assert "the lower limit applies (it takes 0.3)" in report["fourier.purity"].message
+    assert "the lower limit applies (it takes 0.27)" in report["fourier.purity"].message
 
 
 @pytest.mark.parametrize(
@@ -251,3 +251,29 @@ def test_an_exponential_is_attention_only_if_it_weighs_other_features(mix, atten
     rng = np.random.default_rng(0)
     model = Function(forward, table=circles(23), w=rng.normal(0, 0.3, (6, 16)), u=rng.normal(0, 0.3, (16, 23)))
     assert check(model, p=23, inputs="a b").sources[""].model.attends == attends
+
+
+def test_a_transformer_that_memorises_behind_fair_ends_is_too_impure_for_the_lower_limits():
+    run = deep.Training(deep.Plan("transformer", 17, "a-b", 1, "bilinear", True, 1.0, 2e-3, 0, 0, 0, 1_022_017), 1.0)
+    run.advance(250)
+    report = check(run.model, p=17, op="a-b", inputs="a b")
+    assert failed(report) == {"fourier.purity"}
+    assert "and a lower limit takes 0.27" in report["fourier.purity"].message
+
+
+@pytest.mark.parametrize("p", [21, 22, 25])
+def test_a_table_of_keys_made_of_waves_fails_through_hidden(p):
+    options = {"p": p, "op": "a+b", "inputs": "one-hot"}
+    for seed in range(3):
+        form = behind_a_function(
+            Specimen("", False, True, "", handmade.Nearest(p, np.random.default_rng(seed)), options)
+        )
+        report = check(form.model, **form.options)
+        assert "may be a look-up" in report["fourier.purity"].message
+
+
+@pytest.mark.parametrize("factor", [1, 2, 3, 8])
+def test_a_sound_layer_with_more_neurons_than_pairs_is_no_table_of_keys(factor):
+    network = construct(11, factor * 11**2).to_mlp()
+    form = behind_a_function(Specimen("", True, True, "", network, {"op": "a+b"}))
+    assert not failed(check(form.model, **form.options)) & WAVES

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.zoo import awkward, deep, handmade, shallow
 from benchmarks.zoo.specimen import Specimen
 
-FIRST_SEEDS = (400_000, 1_000_000)  # of each half
+FIRST_SEEDS = (1_000_000, 1_100_000)  # of each half
 GROUPS = [(24, "S4"), (14, "D7"), (22, "D11"), (16, "Q16"), (24, "Z2xZ12"), (18, "Z3xS3"), (30, "D15"), (36, "S3xS3")]
 
 
@@ -22,12 +22,12 @@ def sums(*moduli: int) -> list[tuple[int, str]]:
 
 # Most handmade models have no seed, so each half has tasks of its own.
 HANDMADE = (
-    [*sums(7, 8, 15, 17, 23, 24, 29, 30), (13, "a*b"), (21, "a-b")],
     [*sums(9, 11, 14, 18, 21, 22, 25, 32), (17, "a*b"), (16, "a-b")],
+    [*sums(10, 13, 16, 19, 26, 33, 34, 35), (23, "a*b"), (18, "a-b")],
 )
 HANDMADE_GROUPS = (
-    [(22, "D11"), (12, "Q12"), (12, "A4"), (20, "Z2xZ10")],
     [(26, "D13"), (24, "Q24"), (12, "D6"), (18, "Z3xZ6")],
+    [(16, "D8"), (16, "Q16"), (28, "D14"), (16, "Z2xZ8")],
 )
 
 

@@ -50,7 +50,7 @@ def sufficient(mechanism: Mechanism, subject: Subject, limit: float | None) -> F
     """The accuracy when each neuron of the leading layer gets only its best frequency's waves.
 
     Why: a memoriser's answers rest on what is left over. Where nothing is, slight noise is added, since enough neurons
-    on one frequency can fit any table, but not steadily. The default limit is 70%, or 45% for a model whose
+    on one frequency can fit any table, but not steadily. The default limit is 70%, or 40% for a model whose
     embedding and logits are plainly waves.
 
     Failure: the waves are not enough to give the answers.

@@ -27,13 +27,13 @@ class Standard:
 NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.6)
 WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.5)
 FITTED_PAIR_BY_PAIR = Standard(purity=0.92, sufficient=0.7, pointing=0.95)
-LOWER = Standard(purity=0.45, sufficient=0.45, pointing=0.15)
+LOWER = Standard(purity=0.45, sufficient=0.4, pointing=0.1)
 PERHAPS_PURE = 0.4  # the purity that a circuit of very pure neurons earns
 
 SMALL_TABLE, EVENED = 40, 2.5  # the most elements, and the least `Mechanism.evening`, of a fit pair by pair
 EXACT = 0.03  # the `Bench.roughness` of a network that has all but reached one-hot targets
 ADDITIVE = 0.98  # where neurons take in less than this as a sum of a term an operand, something has mixed them
-ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.3, 0.65  # the least `Ends.score`
+ENDS_BEHIND_MIXING, ENDS_OTHERWISE = 0.27, 0.5  # the least `Ends.score`
 ALONE = 0.65  # the accuracy that the purest neurons must reach by themselves
 
 
@@ -94,15 +94,16 @@ def grounds(mechanism: Mechanism, subject: Subject) -> Iterator[Ground]:
 
 
 def ends(mechanism: Mechanism, subject: Subject) -> Ends | None:
-    """None where they cannot be measured. Behind mixing, the square of the purity stands in for an embedding."""
+    """None where they cannot be measured. Behind mixing, the purity stands in for an embedding."""
     embedding = subject.periodic_embedding
     if not isinstance(embedding, Missing) and np.isfinite(embedding.rows).all():
         periodic = invariant_share(embedding.rows, embedding.frame.group, 0)[0]
     elif _is_behind_mixing(mechanism, subject) and mechanism.layers:
-        periodic = (max(0.0, mechanism.purity - mechanism.noise) / (1 - mechanism.noise)) ** 2
+        periodic = mechanism.purity_above_noise
     else:
         return None
-    return None if isinstance(logits := subject.logits, Missing) else Ends.of(periodic, logits)
+    logits = subject.logits
+    return None if isinstance(logits, Missing) else Ends.of(periodic, mechanism.purity_above_noise, logits)
 
 
 def _waves_at_both_ends(mechanism: Mechanism, subject: Subject) -> Iterator[Ground]:

@@ -13,24 +13,26 @@ SWAPPED = 4096  # inputs
 @dataclass(frozen=True)
 class Ends:
     periodic: float  # the share of the input that is waves
+    pure: float  # the leading layer's purity, from that of random weights to 1
     explained: float  # the share of the logits' variance in the formula
     steady: float  # the accuracy of each answer's mean logits, with another input's deviation from its own
     unaided: float  # the same for the formula, less what it owes to a table
 
     @classmethod
-    def of(cls, periodic: float, logits: Logits) -> "Ends":
+    def of(cls, periodic: float, pure: float, logits: Logits) -> "Ends":
         formula = logits.formula
         steady = _with_swapped_deviations(logits, logits.by_answer, logits.by_answer)
         unaided = _with_swapped_deviations(logits, formula - logits.bump * np.eye(len(formula)), formula)
-        return cls(periodic, float(logits.shares.sum()), steady, unaided)
+        return cls(periodic, pure, float(logits.shares.sum()), steady, unaided)
 
     @property
     def score(self) -> float:
-        return self.periodic * self.explained * self.steady * self.unaided
+        return self.periodic * self.pure * self.explained * self.steady * self.unaided
 
     def __str__(self) -> str:
+        into = f"input {self.periodic:.2f} x purity {self.pure:.2f}"
         out = f"logits {self.explained:.2f} x steady {self.steady:.2f} x without a bump {self.unaided:.2f}"
-        return f"waves at both ends score {self.score:.2f} = input {self.periodic:.2f} x {out}"
+        return f"waves at both ends score {self.score:.2f} = {into} x {out}"
 
 
 def _with_swapped_deviations(logits: Logits, by_answer: Floats, centres: Floats) -> float:

@@ -84,6 +84,11 @@ class Mechanism:
         )
 
     @property
+    def purity_above_noise(self) -> float:
+        """As a share of the way from noise to 1."""
+        return max(0.0, self.purity - self.noise) / (1 - self.noise) if self.noise < 1 else 0.0
+
+    @property
     def is_shaken(self) -> bool:
         """Whether most features get noise when only their waves are kept."""
         return bool(np.mean(np.concatenate([x.noise[0][x.judged] for x in self.places]) > 0) > 0.5)

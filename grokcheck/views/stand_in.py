@@ -18,6 +18,7 @@ CANDIDATES = ("relu", "square", "gelu", "silu")
 MAX_NEURONS = 4096  # of a layer that are fitted: those that vary most
 MAX_INPUTS = 16384
 IMPURE = 0.6
+OWN_KEYS = 0.95  # the share of the inputs that have a strongest neuron of their own, in a table
 RIDGE = 1e-5  # of the mean variance of the activations; more, where much is left unexplained
 EXACT = 1e-3  # of the logits' variance, left unexplained
 
@@ -55,7 +56,7 @@ class StandIn:
         self.read_outs = {name: _best_read_out(before[name], logits, found) for name, found in waves.items()}
         tables = [name for name, x in self.read_outs.items() if _is_table(x, before[name], waves[name])]
         for name, read_out in self.read_outs.items():
-            if tables and name != tables[0]:
+            if (tables and name != tables[0]) or _are_keys(before[name]):
                 read_out.weights[:] = 0
 
     def logits(self, inputs: Ints, edits: Edits | None = None) -> Values:
@@ -93,11 +94,20 @@ def _softmax(logits: Floats) -> Floats:
 def _is_table(read_out: _ReadOut, before: Values, waves: Waves) -> bool:
     """Whether the logits can be read from neurons that each fire on hardly any input, or from impure ones of a first
     layer, whose inputs are a sum of one term an operand."""
+    if _are_keys(before):
+        return True
     read = read_out.weights.any(axis=1)
     if read_out.unexplained >= EXACT or not read.any():
         return False
     is_impure_first_layer = (waves.purity[read] < IMPURE).all() and np.median(waves.additive[read]) > 0.99
     return bool(is_impure_first_layer or are_entries(read_out.output(before[:, read]), waves.frame).mean() > 0.5)
+
+
+def _are_keys(before: Values) -> bool:
+    """Whether there is about one neuron for each input, which is the strongest there. Whatever picks that neuron is
+    not shown, and a read-out of so many could give any logits."""
+    winners = len(np.unique(before.argmax(axis=1)))
+    return bool(winners >= max(OWN_KEYS * len(before), before.shape[1] / 2))
 
 
 def _best_read_out(before: Values, logits: Values, waves: Waves) -> _ReadOut:
