@@ -59,7 +59,8 @@ def _generalised(found: dict[str, "Result"]) -> Answer:
         return Answer(question, "refuted", f"{_first_line(against[0])}{_waived(against)}.")
     if passed := [found[id] for id in _GENERALISED if id in found and found[id].status == "pass"]:
         lowered = "only to your limit; " if any(result.value != 1 for result in passed) else ""
-        return Answer(question, "shown", f"{lowered}{', and '.join(map(_first_line, passed))}.")
+        sample = ", which is a sample" if passed[0].evidence == "sampled" else ""
+        return Answer(question, "shown", f"{lowered}{', and '.join(map(_first_line, passed))}{sample}.")
     return Answer(question, "not examined", _why_not(found, _GENERALISED))
 
 

@@ -1,5 +1,7 @@
 """Each check of a model accepts one model and rejects another."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -78,6 +80,30 @@ def test_twins_count_only_in_the_operands_that_commute():
     logits = np.eye(5)[(a + b - c) % 5]
     assert failed(check(logits, op="a+b-c", train=a <= b)) == {"accuracy.held-out"}
     assert check(logits, op="a+b-c", train=a <= c)
+
+
+def test_a_twin_outside_the_domain_is_still_a_twin():
+    lower = np.tri(11, dtype=bool)
+    report = check(perfect(11), train=lower, domain=lower.T)
+    assert failed(report) == {"accuracy.held-out"}
+    assert report["accuracy.twin-free"].status == "skip"
+    assert report["accuracy.train"].message.startswith("11 of 11")
+
+
+def test_twins_do_not_show_that_a_sampled_model_generalised():
+    p = 41
+    train = np.array(list(itertools.combinations_with_replacement(range(p), 4)))
+    report = check(lambda a, b, c, d: np.eye(p)[(a + b + c + d) % p], p=p, op="a+b+c+d", train=train)
+    assert report["accuracy.table"].evidence == "sampled"
+    assert failed(report) == {"accuracy.held-out"}
+
+
+@pytest.mark.parametrize("op", ["a*b", "a-b"])
+def test_held_out_pairs_that_all_have_one_answer_show_nothing(op):
+    logits = perfect(11, op)
+    report = check(logits, op=op, train=logits.argmax(axis=2) != 0)
+    assert failed(report) == {"accuracy.held-out"}
+    assert "Did it generalise? Not examined: the held-out pairs" in str(report)
 
 
 def test_look_up_of_twins_is_exposed():

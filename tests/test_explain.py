@@ -168,3 +168,8 @@ def test_a_model_that_fails_the_waves_is_read_as_neither_clock_nor_pizza():
     text = str(grokcheck.explain(module, p=17, inputs="a b"))
     assert "neither is claimed" in " ".join(text.split())
     assert "reads as" not in text
+
+
+def test_a_product_is_said_to_leave_out_zero():
+    assert "Inputs that hold 0 lie outside" in explain(perfect(11, "a*b"), op="a*b").account()
+    assert "Scope" not in explain(perfect(11)).account()

@@ -93,6 +93,10 @@ class Task:
             counts = self.restriction[tuple(residues)]
         return np.where(counts, answers, UNDEFINED)
 
+    def counted(self, inputs: Ints) -> Ints:
+        """Those of these rows that count."""
+        return np.asarray(inputs[self.labels(*inputs.T) != UNDEFINED])
+
     @cached_property
     def table(self) -> Ints:
         """The labels, with an axis of length p for each operand."""
@@ -125,7 +129,7 @@ class Task:
         kept = np.zeros((0, self.operands), np.int64)
         for _ in range(1000):
             drawn = rng.integers(self.p, size=(max(count, 1024), self.operands))
-            kept = np.concatenate([kept, drawn[self.labels(*drawn.T) != UNDEFINED]])
+            kept = np.concatenate([kept, self.counted(drawn)])
             if len(kept) >= count:
                 return kept[:count]
         raise InputError(f"{self!r} is defined for too few inputs to draw from")
@@ -228,15 +232,11 @@ def task_for(p: int | None, op: object, domain: object, own: Task | None, operan
     return Task(p, op, domain)
 
 
-def twin_free(train: Mask, labels: Ints | None = None) -> Mask:
-    """The inputs of which no reordering is in training: for pairs, neither (a, b) nor (b, a).
-
-    With `labels`, only a reordering that keeps the answer counts.
-    """
+def twin_free(train: Mask) -> Mask:
+    """The inputs of which no reordering is in training: for pairs, neither (a, b) nor (b, a)."""
     seen = train
     for _ in range(train.ndim - 1):  # this many rounds of exchanging two operands reach every order
         for axis in range(1, train.ndim):
             for other in range(axis):
-                twins = seen.swapaxes(axis, other)
-                seen = seen | (twins if labels is None else twins & (labels == labels.swapaxes(axis, other)))
+                seen = seen | seen.swapaxes(axis, other)
     return ~seen

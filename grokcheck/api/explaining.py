@@ -39,7 +39,8 @@ def explain(
             found = Explanation(report, [], [], None, layers, heads, lacking)
         else:
             keys, spectrum = labels_of(logits, logits.keys), description.components(logits, layers)
-            found = Explanation(report, keys, spectrum, formula(logits) if keys else None, layers, heads, lacking)
+            fitted, scope = formula(logits) if keys else None, description.scope(logits.frame)
+            found = Explanation(report, keys, spectrum, fitted, layers, heads, lacking, scope)
     report.details = found.data()
     report.explanation = found
     return found

@@ -72,30 +72,30 @@ def train(split: Split, subject: Subject, limit: float) -> Finding:
 def held_out(split: Split, subject: Subject, limit: float) -> Finding:
     """The share of the other pairs that are right.
 
-    Why: whole-table accuracy hides a poor held-out score behind the training pairs. If each held-out pair has the
-    answer of a trained twin (b, a), being right on them shows nothing, and it counts as trained on every pair.
+    Why: whole-table accuracy hides a poor held-out score behind the training pairs. Being right shows nothing where
+    trained twins (b, a) and one constant guess would give every held-out answer. That counts as no pair held out.
 
     Failure: the model has not generalised. Or it was trained on every pair, and its mechanism cannot be examined.
     """
-    found, noun = _share(subject.table, split.held_out, limit, "held-out"), subject.task.noun
-    if found.status is False or split.tests_something(subject.table):
+    found = _share(subject.table, split.held_out, limit, "held-out")
+    if found.status is False or not (untested := _why_untested(split, subject)):
         return found
-    only_twins = split.held_out.any()
-    trained = f"it was trained on all the {noun}{' or their twins' if only_twins else ''}"
     if isinstance(mechanism := subject.mechanism, Missing):
-        return Finding(False, None, f"{trained}, and nothing else tells it from a look-up table:\n{mechanism.reason}")
-    return Finding(Status.SKIP, message=f"{trained}, so none is really held out") if only_twins else found
+        return Finding(False, None, f"{untested}, and nothing else tells it from a look-up table:\n{mechanism.reason}")
+    return Finding(Status.SKIP, message=untested) if split.held_out.any() else found
 
 
 @on_views(CHECKS, "accuracy.twin-free", limit=1.0, bounds=SHARE, slack=0.0)
-def without_twins(split: Split, table: Table, limit: float) -> Finding:
+def without_twins(split: Split, table: Table, subject: Subject, limit: float) -> Finding:
     """The share that are right of the pairs with neither (a, b) nor (b, a) in training.
 
     Why: a model can score well on held-out pairs just by looking up their twins.
 
     Failure: beside a high held-out score, it means look-up and not arithmetic.
     """
-    return _share(table, split.twin_free, limit, "twin-free")
+    found = _share(table, split.twin_free, limit, "twin-free")
+    untested = found.status is True and _why_untested(split, subject)
+    return Finding(Status.SKIP, message=untested) if untested else found
 
 
 @on_views(CHECKS, "weights.finite")
@@ -133,6 +133,18 @@ def certificate(two_layer: TwoLayer, subject: Subject, limit: float) -> Finding:
     return Finding(status, found.margin, str(found) + f" (limit: above {limit:g})" * (limit > 0), found.witness)
 
 
+def _why_untested(split: Split, subject: Subject) -> str | None:
+    assert subject.bound.train is not None
+    noun = subject.task.noun
+    if not split.held_out.any():
+        return f"it was trained on all the {noun}"
+    reasons = {
+        0: f"it was trained on all the {noun} or their twins",
+        1: f"the held-out {noun} that no trained twin gives away all have one answer",
+    }
+    return reasons.get(split.new_answers(subject.table, subject.bound.train))
+
+
 def _share(table: Table, among: Mask, limit: float, which: str) -> Finding:
     """With a sample, a limit under 1 must be met by the bound on the error rate, and not only by the sample."""
     task, among = table.task, among & table.counted
@@ -150,7 +162,9 @@ def _share(table: Table, among: Mask, limit: float, which: str) -> Finding:
         names = ", ".join(task.name(*operands) for operands in wrong[:NAMED])
         more = f" and {len(wrong) - NAMED} more" * (len(wrong) > NAMED)
         message += f"\nwrong: {names}{more}; worst margin {table.worst(among)[1]:.3g}"
-    return Finding(assured >= limit, share, message, wrong[:WITNESSED].tolist() or None, evidence=_evidence(table))
+    return Finding(
+        bool(assured >= limit), share, message, wrong[:WITNESSED].tolist() or None, evidence=_evidence(table)
+    )
 
 
 def _evidence(table: Table) -> Evidence:

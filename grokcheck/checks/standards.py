@@ -27,7 +27,8 @@ class Standard:
 NEURONS_ALONE = Standard(purity=0.76, sufficient=0.7, pointing=0.6)
 WITH_MIXING = Standard(purity=0.84, sufficient=0.7, pointing=0.5)
 FITTED_PAIR_BY_PAIR = Standard(purity=0.92, sufficient=0.7, pointing=0.95)
-LOWER = Standard(purity=0.45, sufficient=0.4, pointing=0.1)
+LOWER = Standard(purity=0.45, sufficient=0.4, pointing=0.5)
+LOWER_BEHIND_MIXING = replace(LOWER, pointing=0.1)  # attention hands on waves of its own, beside the neurons'
 PERHAPS_PURE = 0.4  # the purity that a circuit of very pure neurons earns
 
 SMALL_TABLE, EVENED = 40, 2.5  # the most elements, and the least `Mechanism.evening`, of a fit pair by pair
@@ -72,7 +73,7 @@ def by_default(judge: Callable[[Standard], Finding], mechanism: Mechanism, subje
         lowered = judge(ground.standard)
         if ground.is_earned and lowered.status:
             return _with_notes(lowered, ground)
-        if ground.is_earned and ground.standard is LOWER:
+        if ground.is_earned and ground.standard in (LOWER, LOWER_BEHIND_MIXING):
             found = _with_notes(lowered, ground)
         elif lowered.status:
             missed.append(ground)
@@ -109,8 +110,9 @@ def ends(mechanism: Mechanism, subject: Subject) -> Ends | None:
 def _waves_at_both_ends(mechanism: Mechanism, subject: Subject) -> Iterator[Ground]:
     """Attention multiplies waves together before any neuron sees them. Memorisers without it score higher here."""
     if found := ends(mechanism, subject):
-        least = ENDS_BEHIND_MIXING if _is_behind_mixing(mechanism, subject) else ENDS_OTHERWISE
-        yield Ground(LOWER, least - found.score, str(found), f"{least:g}")
+        is_mixed = _is_behind_mixing(mechanism, subject)
+        standard, least = (LOWER_BEHIND_MIXING, ENDS_BEHIND_MIXING) if is_mixed else (LOWER, ENDS_OTHERWISE)
+        yield Ground(standard, least - found.score, str(found), f"{least:g}")
 
 
 def _purest_neurons(mechanism: Mechanism, subject: Subject) -> Iterator[Ground]:

@@ -85,6 +85,18 @@ def read_out_spectrum(layer: Layer) -> Floats:
     return np.asarray(power / (power.sum() or 1.0))
 
 
+def scope(frame: Frame) -> str:
+    """What a reader must know where the frame is not simply every token in its own order."""
+    left_out = np.setdiff1d(np.arange(frame.p), frame.tokens[0]).tolist()
+    listed = ", ".join(map(str, left_out[:8])) + ", ..." * (len(left_out) > 8)
+    parts = [f"Inputs that hold {listed} lie outside the task's group: only their accuracy is checked."] * bool(
+        left_out
+    )
+    if any((np.diff(x) < 0).any() for x in (*frame.tokens, frame.classes)):
+        parts.append("Figures put tokens and classes in the group's own order, such as that of discrete logarithms.")
+    return " ".join(parts)
+
+
 def heads(subject: Subject) -> list[HeadSummary]:
     frame, template = subject.frame, subject.model.about().get("inputs", "")
     if not isinstance(frame, Frame) or not subject.model.attention((corner := corner_of(frame))[:2]):

@@ -32,7 +32,7 @@ class Bound:
     """A model, with what else is known of it."""
 
     model: Model
-    train: Ints | None  # (n, operands), distinct
+    train: Ints | None  # (n, operands), distinct; some may lie outside the domain
     embedding: Floats | None  # where it was given, or read from a file
     run: Run | None
     about: dict[str, Any]

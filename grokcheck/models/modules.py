@@ -20,6 +20,7 @@ from grokcheck.models.probing import ONE_HOTS, find_caller
 from grokcheck.models.tracing import attention, editing, embedding, recovery
 from grokcheck.models.tracing.embedding import Embedded
 from grokcheck.models.tracing.graph import Graph
+from grokcheck.models.tracing.lookups import has_unseen_lookup
 from grokcheck.models.tracing.sites import Traced, find_sites, has_scores
 from grokcheck.options import ModelOptions
 from grokcheck.support.backends import Device, Floats, Ints, backend_beside, torch_device
@@ -37,7 +38,8 @@ class Module(Model):
             graph = Graph(self.caller, task)
             some = self.logits(graph.batch)
             self.classes, self.epsilon = some.shape[1], self.caller.epsilon
-            self.gives_probabilities, self.lookups = are_probabilities(some, self.epsilon), graph.lookups
+            self.gives_probabilities = are_probabilities(some, self.epsilon)
+            self.lookups = graph.lookups or ["the forward pass"] * has_unseen_lookup(graph)
             self._attention = attention.find_attention(graph)
             self._traced = find_sites(graph, self.gives_probabilities)
             self._traced = self._reaching_the_answer(graph.batch)

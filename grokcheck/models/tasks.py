@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from grokcheck.algebra.operations import UNDEFINED, Tabulated, operation
+from grokcheck.algebra.operations import Tabulated, operation
 from grokcheck.algebra.task import Task, task_for
 from grokcheck.errors import InputError
 from grokcheck.models.importing import imported
@@ -43,14 +43,17 @@ def task_of(options: TaskOptions, own: Task | None = None, operands: int = 2) ->
 
 
 def training_inputs(given: Any, task: Task, run: Run | None) -> Ints | None:
-    """Distinct inputs that count. A run knows its own, and others that contradict them are refused."""
+    """Distinct inputs, with any outside the domain, whose twins may lie inside it.
+
+    A run knows its own, and others that contradict them are refused.
+    """
     own = None if run is None else _distinct(run.train_pairs, task)
     if given is None:
         return own
     inputs = _distinct(_inputs(given, task, "train"), task)
-    if not len(inputs):
+    if not len(task.counted(inputs)):
         raise InputError(f"train holds none of the task's {task.noun}; leave it out if the split is not known")
-    if own is not None and not np.array_equal(own, inputs):
+    if own is not None and not np.array_equal(task.counted(own), task.counted(inputs)):
         raise InputError(
             f"this run was trained on {len(own)} {task.noun}, which are not the {len(inputs)} in train; leave train out"
         )
@@ -65,9 +68,8 @@ def _inputs(source: Any, task: Task, what: str) -> Ints:
 
 
 def _distinct(inputs: Ints, task: Task) -> Ints:
-    counted = inputs[task.labels(*inputs.T) != UNDEFINED]
     if task.sampled:
-        return np.unique(counted, axis=0)
+        return np.unique(inputs, axis=0)
     mask = np.zeros(task.shape, bool)
-    mask[tuple(counted.T)] = True
+    mask[tuple(inputs.T)] = True
     return np.argwhere(mask)

@@ -30,6 +30,7 @@ class Explanation:
     layers: list[LayerSummary]
     heads: list[HeadSummary]
     lacking: str = ""  # why there are no components, or no layers
+    scope: str = ""  # which inputs are explained, and in what order, where that is not all of them as numbered
 
     @property
     def components(self) -> list[ComponentSummary]:
@@ -81,7 +82,9 @@ class Explanation:
         }
 
     def sections(self) -> list[Section]:
-        parts = (self._of_components(), self._of_formula(), self._of_layers(), self._of_heads(), self._of_reading())
+        scope = Section("Scope", self.scope) if self.scope else None
+        findings = (self._of_components(), self._of_formula(), self._of_layers(), self._of_heads(), self._of_reading())
+        parts = (scope, *findings)
         return [section for section in parts if section]
 
     def account(self) -> str:

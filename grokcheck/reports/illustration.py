@@ -18,7 +18,7 @@ _Planned = tuple[Callable[[object], Figure], str]
 _OF_EXPLANATION: tuple[_Planned, ...] = (
     (figures.logits, "Left: each component's share of the logits. Right: the mean logit, and the formula."),
     (figures.layers, "Left: the purity of each layer's neurons, by importance. Right: the spectrum of its read-out."),
-    (figures.attention, "Each head's attention from the answer's position to a, over (a, b)."),
+    (figures.attention, "Attention from the answer's position to a, over (a, b), for the heads in which it varies."),
 )
 
 

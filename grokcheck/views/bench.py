@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from grokcheck.algebra.frame import Frame
-from grokcheck.algebra.task import UNDEFINED, Task
+from grokcheck.algebra.task import Task
 from grokcheck.models.model import Editable, Edits, Values
 from grokcheck.support.backends import Ints
 from grokcheck.support.chance import sampler
@@ -46,8 +46,7 @@ class Bench:
             elements = np.stack(np.unravel_index(rng.permutation(order**operands), (order,) * operands), axis=1)
         else:
             elements = rng.integers(order, size=(2 * STAGES[-1], operands))
-        inputs = self.frame.inputs(elements)
-        return np.asarray(inputs[self.task.labels(*inputs.T) != UNDEFINED])
+        return self.task.counted(self.frame.inputs(elements))
 
     @cached_property
     def labels(self) -> Ints:

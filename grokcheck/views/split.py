@@ -22,15 +22,21 @@ class Split:
         if table.listed is None:
             trained = np.zeros(table.labels.shape, bool)
             trained[tuple(train.T)] = True
-            return cls(trained, table.counted & ~trained, table.counted & twin_free(trained))
+            return cls(*(table.counted & x for x in (trained, ~trained, twin_free(trained))))
         trained = among(table.listed, train)
         return cls(trained, ~trained, ~among(np.sort(table.listed), np.sort(train)))
 
-    def tests_something(self, table: Table) -> bool:
-        """Whether some held-out answer cannot be copied from a trained twin, as a model that is symmetric would."""
-        if self.twin_free.any() or table.listed is not None:
-            return bool(self.held_out.any())
-        return bool((self.held_out & twin_free(self.trained, table.labels)).any())
+    def new_answers(self, table: Table, train: Ints) -> int:
+        """How many different answers, up to two, the held-out inputs have that no trained twin gives away."""
+        answers = table.labels[self.twin_free]
+        if not _differ(answers):
+            held_out = np.c_[np.sort(table.inputs(self.held_out)), table.labels[self.held_out]]
+            answers = held_out[~among(held_out, np.c_[np.sort(train), table.task.answers(*train.T)]), -1]
+        return 2 if _differ(answers) else min(len(answers), 1)
+
+
+def _differ(values: Ints) -> bool:
+    return bool((values != values[:1]).any())
 
 
 def among(inputs: Ints, others: Ints) -> Mask:

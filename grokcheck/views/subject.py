@@ -124,7 +124,7 @@ class Subject:
     def on_training_inputs(self) -> Table:
         """Where the task is sampled, and so the table holds few of them."""
         assert self.bound.train is not None
-        return run_pass(self.model, listed=sampler().permutation(self.bound.train)[:DRAWN]).table
+        return run_pass(self.model, listed=sampler().permutation(self.task.counted(self.bound.train))[:DRAWN]).table
 
     @cached_property
     def logits(self) -> Logits | Missing:

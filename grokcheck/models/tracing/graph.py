@@ -15,8 +15,9 @@ from torch import Tensor
 from grokcheck.algebra.task import Task
 from grokcheck.models.probing import Caller
 from grokcheck.models.tracing.watching import Batching, Call, Key, Watch, tensors_in
-from grokcheck.support.backends import Ints, host
+from grokcheck.support.backends import Floats, Ints, host
 
+_CLEAR = 0.1  # of a tensor's largest value; well above what bfloat16 rounds away
 _ROUNDING_STEPS = ("to", "type", "type_as", "float", "double", "half", "bfloat16")
 
 
@@ -53,12 +54,13 @@ class Step:
 
 
 class Graph:
-    """The batch is groups of rows: an input, and then that input with each operand changed in turn. Its last row
-    repeats its first. Its length is a prime that divides none of the module's sizes, so that its axis shows."""
+    """The batch is groups of rows: an input, that input with each operand changed in turn, and then with all changed.
+    Its last row repeats its first. Its length is a prime that divides none of the module's sizes, so that its axis
+    shows."""
 
     def __init__(self, caller: Caller, task: Task) -> None:
         self.caller, self.operands = caller, task.operands
-        self.size = batch_size(caller, 4 * (task.operands + 1) + 1)
+        self.size = batch_size(caller, 4 * (task.operands + 2) + 1)
         self.steps: list[Step] = []
         self.lookups: list[str] = []  # the layers that index a table by several operands at once
         self.batch = self._batch(task)
@@ -81,11 +83,24 @@ class Graph:
 
     def dependence(self, tensor: Tensor) -> NDArray[np.bool_]:
         """(operands, slices, features): whether each feature changes with each operand."""
-        rows = np.nan_to_num(host(self.batching(tensor).rows(tensor)).astype(np.float64), posinf=0, neginf=0)
-        stride = self.operands + 1
-        groups = rows[: (self.size - 1) // stride * stride].reshape(-1, stride, *rows.shape[1:])
-        change = np.abs(groups[:, 1:] - groups[:, :1]).max(axis=0)
+        change = np.abs(self._changes(tensor)[:, :-1]).max(axis=0)
         return np.asarray(change > 1e-5 * change.max(axis=0))
+
+    def interacts(self, tensor: Tensor) -> bool:
+        """Whether it is clearly more than a sum of one term an operand, in most of the groups."""
+        changes = self._changes(tensor).reshape(self._groups, self.operands + 1, -1)
+        rest = np.abs(changes[:, -1] - changes[:, :-1].sum(axis=1)).max(axis=1)
+        return bool(np.mean(rest > _CLEAR * float(tensor.abs().nan_to_num(0, 0, 0).max())) > 0.5)
+
+    @property
+    def _groups(self) -> int:
+        return (self.size - 1) // (self.operands + 2)
+
+    def _changes(self, tensor: Tensor) -> Floats:
+        """(groups, operands + 1, slices, features): each row of a group, less its first."""
+        rows = np.nan_to_num(host(self.batching(tensor).rows(tensor)).astype(np.float64), posinf=0, neginf=0)
+        groups = rows[: self._groups * (self.operands + 2)].reshape(self._groups, -1, *rows.shape[1:])
+        return np.asarray(groups[:, 1:] - groups[:, :1])
 
     def _is_joint_lookup(self, tensors: list[Tensor], output: Tensor) -> bool:
         """Whether a call reads a fixed table at places that several operands choose together."""
@@ -100,14 +115,18 @@ class Graph:
         return bool(tensor.numel()) and sum(size % self.size == 0 for size in tensor.shape) == 1
 
     def _batch(self, task: Task) -> Ints:
-        stride, rng = self.operands + 1, np.random.default_rng(0)
-        batch = task.draw(self.size, rng)
-        pool = task.draw(256, rng)  # of values that each operand does take
-        for start in range(0, self.size - stride, stride):
+        """Where it can, a group uses no value twice, since equal operands may be encoded in a way of their own."""
+        stride, rng = self.operands + 2, np.random.default_rng(0)
+        batch, pool = task.draw(self.size, rng), task.draw(256, rng)
+        for start in range(0, self._groups * stride, stride):
+            first, last = batch[start], batch[start + stride - 1]
+            first[:] = max(rng.permutation(pool)[:32], key=lambda row: len(set(row)))
+            last[:] = first
             for operand in range(self.operands):
-                others = pool[pool[:, operand] != batch[start, operand], operand]
-                batch[start + 1 + operand] = batch[start]
-                batch[start + 1 + operand, operand] = rng.choice(others) if len(others) else batch[start, operand]
+                others = pool[pool[:, operand] != first[operand], operand]  # of the values that it does take
+                unused = np.setdiff1d(others, [first, last])
+                last[operand] = rng.choice(unused if len(unused) else others) if len(others) else first[operand]
+                batch[start + 1 + operand] = np.where(np.arange(self.operands) == operand, last, first)
         batch[-1] = batch[0]
         return batch
 
