@@ -1,8 +1,8 @@
-"""Fits to the whole of a small table that lack the usual mark of one: margins that are even but not exact."""
+"""Fits to the whole of a table that lack the usual mark of one: margins that are even but not exact."""
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from grokcheck.training.recipe import Recipe
 BATCH = 128
 RARE_SHARE, RARE_WEIGHT = 0.1, 0.01  # of the pairs, and of each in the loss
 COUNTS = {"two-layer": 16, "deep MLP": 16, "transformer": 10}  # for each way of training
+LARGER = (29, 31, 37)  # moduli, for half as many again
 
 
 @dataclass(frozen=True)
@@ -71,5 +72,7 @@ def exact_fits(seed: int) -> Iterator[Recipe]:
 
 def specimens(seed: int, cache: Path) -> Iterator[Specimen]:
     wanted = [(way, x) for way in ("minibatch", "rare-pair") for x, count in COUNTS.items() for _ in range(count)]
-    yield from deep.trained([draw(*which, seed + number) for number, which in enumerate(wanted)], cache)
+    plans = [draw(*which, seed + number) for number, which in enumerate(wanted)]
+    larger = [replace(plan, p=p, patience=2 * plan.patience) for plan, p in zip(plans[::2], itertools.cycle(LARGER))]
+    yield from deep.trained(plans + larger, cache)
     yield from shallow.labelled(list(exact_fits(seed + 500)), "exact two-layer", cache)
