@@ -44,8 +44,24 @@ def test_a_table_that_repairs_a_bad_read_out_of_pure_waves_fails(reading):
     model = Function(forward, first=first, second=second, out=read_out + noise, table=-hidden @ noise)
     report = check(model, p=P, inputs="a b")
     assert report["accuracy.table"].status == "pass"
-    assert failed(report) & WAVES
-    assert ("looks the operands up together" in str(report)) == (reading != "product")
+    assert failed(report) >= WAVES
+    assert "looks the operands up together" in str(report)
+
+
+def test_a_table_that_no_call_shows_fails_by_what_the_waves_add():
+    first, second, read_out = sound(P, [2, 5, 9, 12, 17])
+    noise = 7 * read_out.std() * np.random.default_rng(0).standard_normal(read_out.shape)
+
+    def forward(m, x):
+        a, b = x.T
+        repair = (m.table[a] * F.one_hot(b, P).float()[..., None]).sum(1)
+        return (m.first[a] + m.second[b]) ** 2 @ m.out + repair
+
+    table = -((first[:, None] + second) ** 2) @ noise
+    model = Function(forward, first=first, second=second, out=read_out + noise, table=table)
+    report = check(model, p=P, inputs="a b", embedding=first)
+    assert failed(report) == {"fourier.necessary"}
+    assert report["fourier.necessary"].message.startswith("what the waves add")
 
 
 class Same(torch.autograd.Function):

@@ -6,9 +6,10 @@ from grokcheck.models.tracing.graph import Graph, Step
 
 
 def has_unseen_lookup(graph: Graph) -> bool:
-    """Whether the operands come to interact with no nonlinear step to do it.
+    """Whether the operands come to interact with no nonlinear step to do it, or in a product of their one-hots.
 
-    Then whole numbers have done it, as in `one_hot(a * p + b)` or `table[a].gather(1, b)`, or code outside torch has.
+    In the first case whole numbers have done it, as in `one_hot(a * p + b)` or `table[a].gather(1, b)`,
+    or code outside torch has.
     """
 
     def interacts(tensor: Tensor) -> bool:
@@ -19,11 +20,20 @@ def has_unseen_lookup(graph: Graph) -> bool:
         arriving = [value.tensor for value in step.inputs if value.source is None and interacts(value.tensor)]
         if not all(_is_copy(tensor, explained) for tensor in arriving):
             return True
+        if _joins_one_hots(step) and interacts(step.output):
+            return True
         if arriving or not step.linear or any(value.source in explained for value in step.inputs):
             explained.add(step)
         elif interacts(step.output):
             return True
     return False
+
+
+def _joins_one_hots(step: Step) -> bool:
+    def is_one_hot(x: Tensor) -> bool:
+        return x.is_floating_point() and bool(((x == 0) | (x == 1)).all() and x.sum() < x.numel() / 2)
+
+    return not step.linear and len(step.inputs) > 1 and all(is_one_hot(value.tensor) for value in step.inputs)
 
 
 def _is_copy(tensor: Tensor, of: set[Step | None]) -> bool:
